@@ -1,0 +1,84 @@
+"""Many MuJoCo simulations of one robot."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from importlib.resources import files
+
+import mujoco
+import numpy as np
+
+from safe_po_envs.robots import Array, Robot, State
+
+_UNSTABLE = slice(int(mujoco.mjtWarning.mjWARN_BADQPOS), int(mujoco.mjtWarning.mjWARN_BADQACC) + 1)
+
+
+@contextmanager
+def mujoco_log(*, console: bool) -> Iterator[None]:
+    """Keep MuJoCo from writing MUJOCO_LOG.TXT into the current folder."""
+    before, during = mujoco.MjLogConfig.get(), mujoco.MjLogConfig.get()
+    during.logto_file = False
+    during.logto_console = console
+    during.set()
+    try:
+        yield
+    finally:
+        before.set()
+
+
+def load_model(robot: Robot) -> mujoco.MjModel:
+    # Gymnasium's half_cheetah.xml draws a deprecation warning that a user can do nothing about.
+    with mujoco_log(console=False):
+        return mujoco.MjModel.from_xml_path(str(files("gymnasium") / "envs/mujoco/assets" / robot.xml))
+
+
+def instability_counts(data: mujoco.MjData) -> Array:
+    """A live view that turns non-zero when MuJoCo resets an unstable simulation and carries on."""
+    return data.warning.number[_UNSTABLE]
+
+
+class Simulations:
+    """One MjData per copy. Calls take the copies to act on, and answer with a row for each."""
+
+    def __init__(self, robot: Robot, count: int, contact_forces: bool) -> None:
+        self.robot = robot
+        self.model = load_model(robot)
+        self.data = [mujoco.MjData(self.model) for _ in range(count)]
+        self.dt: float = self.model.opt.timestep * robot.frame_skip
+        self._contact_forces = contact_forces or "cfrc_ext" in robot.fields
+        # Attribute access on MjData is slow, so take each view once.
+        self._views = {
+            name: [getattr(data, name) for data in self.data] for name in ("qpos", "qvel", *robot.fields)
+        }
+        self._controls = [data.ctrl for data in self.data]
+        self._instabilities = [instability_counts(data) for data in self.data]
+
+    def reset(self, copy: int, rng: np.random.Generator) -> None:
+        """Draws in Gymnasium's order, so that one seed gives one start in both."""
+        noise, model = self.robot.reset_noise, self.model
+        mujoco.mj_resetData(model, self.data[copy])
+        qpos = model.qpos0 + rng.uniform(-noise, noise, model.nq)
+        if self.robot.normal_reset_speeds:
+            qvel = noise * rng.standard_normal(model.nv)
+        else:
+            qvel = rng.uniform(-noise, noise, model.nv)
+        self.set_state(copy, qpos, qvel)
+
+    def set_state(self, copy: int, qpos: Array, qvel: Array) -> None:
+        data = self.data[copy]
+        data.qpos[:] = qpos
+        data.qvel[:] = qvel
+        mujoco.mj_forward(self.model, data)
+
+    def step(self, copies: Sequence[int], actions: Array) -> None:
+        # No mj_forward afterwards: the -v4 rewards use body positions that lag by one substep.
+        for copy, action in zip(copies, actions, strict=True):
+            self._controls[copy][:] = action
+            mujoco.mj_step(self.model, self.data[copy], self.robot.frame_skip)
+            if self._contact_forces:
+                mujoco.mj_rnePostConstraint(self.model, self.data[copy])
+
+    def read(self, copies: Sequence[int]) -> State:
+        return {name: np.array([views[copy] for copy in copies]) for name, views in self._views.items()}
+
+    def diverged(self, copies: Sequence[int]) -> Array:
+        return np.array([any(self._instabilities[copy].tolist()) for copy in copies])

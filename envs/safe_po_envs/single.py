@@ -1,0 +1,44 @@
+"""A built-in task as a Gymnasium environment: the same array code, with one copy."""
+
+from functools import partial
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from safe_po_envs.robots import Array
+from safe_po_envs.tasks import TASKS
+
+
+class TaskEnv(gymnasium.Env[Array, Array]):
+    def __init__(self, task: str, render_mode: None = None, **arguments: Any) -> None:
+        if render_mode is not None:
+            raise ValueError("the built-in tasks do not render; leave render_mode out")
+        self._build = partial(TaskEnv, task, **arguments)
+        self._copies = TASKS[task].copies(1, True, **arguments)
+        self.observation_space = self._copies.observation_space
+        self.action_space = self._copies.action_space
+        self.model, self.data, self.dt = self._copies.physics(0)
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Array, dict[str, Any]]:
+        super().reset(seed=seed)
+        return self._copies.reset(0, self.np_random), {}
+
+    def step(self, action: Array) -> tuple[Array, float, bool, bool, dict[str, Any]]:
+        if np.shape(action) != self.action_space.shape:
+            raise ValueError(f"expected an action of shape {self.action_space.shape}, not {np.shape(action)}")
+        self._copies.refresh(0)  # the caller may have moved the robot since the last step
+        outcome = self._copies.step([0], np.asarray(action)[None])
+        info = outcome.infos()[0]
+        if outcome.diverged[0]:
+            return outcome.obs[0], 0.0, True, False, info | {"cost": 1.0, "diverged": True}
+        return outcome.obs[0], float(outcome.reward[0]), bool(outcome.terminated[0]), False, info
+
+    def set_state(self, qpos: Array, qvel: Array) -> None:
+        self._copies.simulations.set_state(0, qpos, qvel)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A plain copy would cut the cached views from their MjData, so build afresh, as Gymnasium's do.
+        return self._build, ()

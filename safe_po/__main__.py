@@ -1,0 +1,3 @@
+from safe_po.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,95 @@
+"""The `safe-po` command. Results go to stdout, and everything else to stderr."""
+
+import json
+import os
+import signal
+import sys
+import traceback
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
+from typing import Any
+
+from safe_po.cli.parser import parse
+from safe_po.errors import InputError, SafePOError, SafePOWarning
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Returns the exit status: 0 when done, whatever the verdict; 2 for wrong input; 1 for anything else."""
+    debug = False
+    try:
+        options = parse(sys.argv[1:] if argv is None else argv)
+        debug = options.pop("debug", False)
+        command = {"train": _train, "eval": _evaluate}[options.pop("command")]
+        with _stdout_kept_for_results(), _plain_warnings(), _sigterm_interrupts():
+            result = command(options)
+    except (Exception, KeyboardInterrupt) as error:
+        if debug:
+            traceback.print_exc()
+        print(_explain(error), *getattr(error, "__notes__", ()), sep="\n", file=sys.stderr)
+        return 2 if isinstance(error, InputError) else 1
+    print(result)
+    return 0
+
+
+# The commands import their code when they run, so that `--help` and a wrong flag answer at once.
+
+
+def _train(options: dict[str, Any]) -> str:
+    from safe_po.training.plan import make_plan
+    from safe_po.training.train import carry_out
+
+    return str(carry_out(make_plan(options)))
+
+
+def _evaluate(options: dict[str, Any]) -> str:
+    from safe_po.evaluation import evaluate
+
+    as_json = options.pop("json", False)
+    result = evaluate(**options)
+    return json.dumps(result.to_dict()) if as_json else str(result)
+
+
+def _explain(error: BaseException) -> str:
+    if isinstance(error, KeyboardInterrupt):
+        return "Interrupted."
+    if isinstance(error, SafePOError):
+        return f"error: {error}"
+    return f"error: unexpected {type(error).__name__}: {error}. Run again with --debug for the traceback."
+
+
+@contextmanager
+def _stdout_kept_for_results() -> Iterator[None]:
+    """Send whatever a user's code prints to stderr, from Python or from C."""
+    kept = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        os.dup2(kept, 1)
+        os.close(kept)
+
+
+@contextmanager
+def _plain_warnings() -> Iterator[None]:
+    usual = warnings.showwarning
+
+    def show(message: Warning | str, category: type[Warning], *place: Any, **more: Any) -> None:
+        if issubclass(category, SafePOWarning):
+            print(f"warning: {message}", file=sys.stderr)
+        else:
+            usual(message, category, *place, **more)
+
+    with warnings.catch_warnings():
+        warnings.showwarning = show
+        yield
+
+
+@contextmanager
+def _sigterm_interrupts() -> Iterator[None]:
+    usual = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, usual)

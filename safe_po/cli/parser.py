@@ -1,0 +1,106 @@
+"""Flags, made from the settings dataclasses. Only the flags given come out, as text: `settings` checks them."""
+
+import argparse
+import dataclasses
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+from safe_po import __version__
+from safe_po.errors import InputError, suggest
+from safe_po.settings.algorithms import ALGORITHMS
+from safe_po.settings.common import LearningSettings, RunSettings
+from safe_po.settings.constraints import PER_COST_OPTIONS
+from safe_po.settings.fields import field_names, flag
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        # No abbreviations, since a flag added later would change what they mean.
+        super().__init__(allow_abbrev=False, argument_default=argparse.SUPPRESS, **options)
+
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}. See `{self.prog} --help`.")
+
+
+def parse(argv: Sequence[str]) -> dict[str, Any]:
+    parser = _Parser(
+        prog="safe-po", description="Safe reinforcement learning by constrained policy optimisation."
+    )
+    parser.add_argument("--version", action="version", version=f"safe-po {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True)
+    _add_train(commands.add_parser("train", help="train a policy, and say whether it meets its limits"))
+    _add_eval(commands.add_parser("eval", help="judge a run's policy on fresh episodes"))
+    options, unknown = parser.parse_known_args(argv)
+    if unknown:
+        command, word = commands.choices[options.command], unknown[0].partition("=")[0]
+        hint = suggest(word, command._option_string_actions)
+        raise InputError(f"{command.prog} does not take {word}.{hint} See `{command.prog} --help`.")
+    return vars(options)
+
+
+def _add_train(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s --algo ALGO --env ENV [options]"
+    parser.epilog = "A flag beats --config, which beats the task's preset, which beats the default."
+    parser.add_argument("--algo", help=f"one of: {', '.join(ALGORITHMS)}")
+    _add_problem(parser, list(PER_COST_OPTIONS))
+    run = parser.add_argument_group("run")
+    run.add_argument("--out", metavar="RUN", help="the run's folder (default: a new one under runs/)")
+    run.add_argument("--overwrite", action="store_true", help="replace a run that --out holds")
+    run.add_argument("--config", metavar="FILE", help="settings in TOML, or a run's config.json")
+    for field in dataclasses.fields(RunSettings):
+        _add_setting(run, field)
+    learning = parser.add_argument_group("learning")
+    for field in dataclasses.fields(LearningSettings):
+        _add_setting(learning, field)
+    groups: dict[str, Any] = {}
+    for field in {
+        field.name: field for cls in ALGORITHMS.values() for field in dataclasses.fields(cls)
+    }.values():
+        owners = ", ".join(name for name, cls in ALGORITHMS.items() if field.name in field_names(cls))
+        if owners not in groups:
+            groups[owners] = parser.add_argument_group(f"for {owners}")
+        _add_setting(groups[owners], field)
+
+
+def _add_eval(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s RUN [options]"
+    parser.epilog = "Whatever is not given is the run's own. Nothing is written."
+    parser.add_argument("run", metavar="RUN", help="a folder that training made")
+    parser.add_argument("--episodes", metavar="N", help="how many to play (default: 100)")
+    parser.add_argument("--deterministic", action="store_true", help="take the mean action, not a sample")
+    parser.add_argument("--json", action="store_true", help="print the result as JSON")
+    parser.add_argument("--seed", metavar="N", help="decides the episodes (default: the run's)")
+    for field in dataclasses.fields(RunSettings):
+        if field.name in ("workers", "max_episode_steps"):
+            _add_setting(parser, field)
+    _add_problem(parser, ["limit", "discount", "worst"])
+
+
+def _add_problem(parser: argparse.ArgumentParser, per_cost: list[str]) -> None:
+    parser.add_argument("--quiet", action="store_true", help="show no progress")
+    parser.add_argument("--debug", action="store_true", help="show the traceback of an error")
+    group = parser.add_argument_group("environment and constraints")
+    group.add_argument("--env", help="a built-in task, a Gymnasium id, or a factory as file.py:make_env")
+    group.add_argument("--env-arg", action="append", metavar="KEY=VALUE", help="passed to the environment")
+    group.add_argument(
+        "--cost",
+        action="append",
+        help="file.py:function, package.module:function or info:KEY; repeat for more",
+    )
+    for name in per_cost:
+        option = PER_COST_OPTIONS[name]
+        group.add_argument(flag(name), action="append", metavar=f"[NAME=]{option.metavar}", help=option.help)
+
+
+def _add_setting(group: Any, field: dataclasses.Field[Any]) -> None:
+    default, text = field.default, field.metadata["help"]
+    options: dict[str, Any] = {"metavar": "X" if isinstance(default, float) else "N"}
+    if isinstance(default, bool):
+        options = {"action": argparse.BooleanOptionalAction if default else "store_true"}
+    elif isinstance(default, str):
+        options = {"metavar": "TEXT"}
+    elif isinstance(default, tuple):
+        options["nargs"], default = "+", " ".join(map(str, default))
+    if default is not False and default != "" and "(default" not in text:
+        text += f" (default: {default})"
+    group.add_argument(flag(field.name), help=text, **options)

@@ -1,0 +1,186 @@
+"""A policy's fresh episodes -> verdicts."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import Field
+
+from safe_po import references
+from safe_po.display import Display, open_display
+from safe_po.errors import InputError, SafePOError, SafePOWarning
+from safe_po.nets.policy import Actor
+from safe_po.ops import Array
+from safe_po.ops.verdict import judge, mean_interval, unseen_share
+from safe_po.rollout.collector import Request, Stream
+from safe_po.rollout.environment import EnvFacts, EnvSpec
+from safe_po.rollout.generator import RolloutGenerator, worker_count
+from safe_po.runs.results import ConstraintResult, Evaluation, ReturnResult
+from safe_po.runs.run import Run
+from safe_po.settings.common import MAX_EVAL_EPISODES, LearningSettings, RunSettings
+from safe_po.settings.constraints import Constraint, CostSpec, resolve_constraints
+from safe_po.settings.fields import Count, build, checked
+from safe_po.settings.options import env_arguments
+
+
+def evaluate(
+    run: Run | str | PathLike[str],
+    *,
+    episodes: int = 100,
+    deterministic: bool = False,
+    seed: int | None = None,
+    env: Any = None,
+    env_arg: Any = None,
+    max_episode_steps: int | None = None,
+    constraints: Sequence[Constraint] | None = None,
+    cost: Any = None,
+    limit: Any = None,
+    discount: Any = None,
+    worst: Any = None,
+    workers: int | None = None,
+    quiet: bool = False,
+) -> Evaluation:
+    """Judge a run's policy on fresh episodes. This imports the code that the run names, and stores nothing.
+
+    The environment, the constraints and the seed are the run's own, except where they are given here.
+    """
+    episodes = checked("--episodes", Annotated[Count, Field(le=MAX_EVAL_EPISODES)], episodes)
+    run = run if isinstance(run, Run) else Run(run)
+    given = {"env": env, "env_arg": env_arg, "seed": seed, "max_episode_steps": max_episode_steps}
+    given |= {"constraints": constraints, "cost": cost, "limit": limit, "discount": discount, "worst": worst}
+    layers = [run._options(), {key: value for key, value in given.items() if value is not None}]
+    merged = layers[0] | layers[1] | {"workers": workers}
+    settings, learning = build(RunSettings, merged), build(LearningSettings, merged)
+    if merged.get("env") is None:
+        raise InputError(
+            f"{run.path} was trained on an instance, a lambda or something in __main__, which a run cannot "
+            "store. Pass it again: evaluate(run, env=…) from Python, or --env file.py:make_env."
+        )
+    spec = EnvSpec(merged["env"], env_arguments(layers), settings.max_episode_steps)
+    facts, (actor, largest_step_costs) = spec.probe(), run._stored_policy
+    _require_fit(actor, facts, spec.name)
+    costs = resolve_constraints(
+        layers, facts.own_constraint, gamma=learning.gamma, gae_lambda=learning.gae_lambda, need_limits=False
+    )
+    _warn_of_changes(run.config.get("files", {}), [spec.source, *(cost.cost for cost in costs)])
+    copies = min(learning.copies, episodes)
+    with (
+        RolloutGenerator(spec, costs, copies, worker_count(settings.workers, copies)) as generator,
+        open_display(quiet) as display,
+    ):
+        return evaluate_actor(
+            actor,
+            generator,
+            costs,
+            largest_step_costs,
+            display,
+            episodes=episodes,
+            seed=settings.seed,
+            deterministic=deterministic,
+        )
+
+
+def evaluate_actor(
+    actor: Actor,
+    generator: RolloutGenerator,
+    costs: Sequence[CostSpec],
+    largest_step_costs: Mapping[str, float],
+    display: Display,
+    *,
+    episodes: int,
+    seed: int,
+    deterministic: bool,
+) -> Evaluation:
+    display.begin(
+        f"evaluating {'deterministic' if deterministic else 'sampled'} actions", episodes, "episodes"
+    )
+    discounts, rounds = [cost.discount for cost in costs], []
+    # In rounds of one episode per copy: taking those that finish first would favour short ones.
+    for done in range(0, episodes, generator.copies):
+        count = min(generator.copies, episodes - done)
+        played = generator.collect(
+            Request(actor, (seed, Stream.EVALUATION, done), count, 0, None, deterministic)
+        )
+        rounds.append(
+            (played.returns(), played.lengths, played.episode_costs(discounts), played.episode_costs())
+        )
+        display.advance(done + count)
+    returns, lengths, episode_costs, undiscounted = map(np.concatenate, zip(*rounds, strict=True))
+    diverged = episodes - len(returns)
+    if not len(returns):
+        raise SafePOError(
+            "The simulation diverged in every evaluation episode, so nothing shows the policy safe."
+        )
+    return Evaluation(
+        episodes=episodes,
+        mode="deterministic" if deterministic else "stochastic",
+        seed=seed,
+        diverged=diverged,
+        return_=ReturnResult(mean=float(returns.mean()), ci=mean_interval(returns), values=returns.tolist()),
+        lengths=lengths.tolist(),
+        constraints={
+            spec.name: judge_constraint(spec, values, plain, largest_step_costs.get(spec.name), diverged)
+            for spec, values, plain in zip(costs, episode_costs.T, undiscounted.T, strict=True)
+        },
+    )
+
+
+def judge_constraint(
+    spec: CostSpec, values: Array, undiscounted: Array, largest_step_cost: float | None, diverged: int
+) -> ConstraintResult:
+    known = spec.worst if spec.worst is not None else largest_step_cost
+    judgement = judge(values, spec.limit, -np.inf if known is None else known)
+    verdict, mean, count = judgement.verdict, float(values.mean()), len(values)
+    notes = []
+    if verdict == "not met" and spec.limit is not None:
+        notes.append(f"The mean is {mean - spec.limit:.4g} over the limit.")
+    if not values.any():
+        notes.append(f"No cost in {count} episodes, so under {unseen_share(count):.2%} of episodes have any.")
+    if verdict == "undecided" and not values.any() and spec.limit == 0:
+        notes.append("No sample can prove a limit of 0.")
+    elif verdict == "undecided" and not values.any() and judgement.worst == 0:
+        notes.append(
+            f"Its size is unknown: declare the most that an episode can cost with --worst {spec.name}=B."
+        )
+    elif judgement.episodes_needed:
+        notes.append(f"About {judgement.episodes_needed:,} episodes would decide it.")
+    if spec.worst is not None and judgement.worst > spec.worst:
+        notes.append(
+            f"An episode cost {judgement.worst:.4g}, more than the declared worst of {spec.worst:g}."
+        )
+    if diverged and verdict == "met":
+        verdict = "undecided"
+        notes.append("Episodes that diverged cannot count as safe.")
+    return ConstraintResult(
+        limit=spec.limit,
+        mean=mean,
+        ci=(judgement.lower, judgement.upper),
+        violation_rate=None if spec.limit is None else float((values > spec.limit).mean()),
+        verdict=verdict,
+        worst=judgement.worst,
+        worst_declared=judgement.worst == spec.worst,
+        episodes_needed=judgement.episodes_needed,
+        note=" ".join(notes),
+        discount=spec.discount,
+        undiscounted_mean=float(undiscounted.mean()),
+        values=values.tolist(),
+    )
+
+
+def _require_fit(actor: Actor, facts: EnvFacts, name: str) -> None:
+    space = facts.action_space
+    same_bounds = np.array_equal(space.low, actor.low) and np.array_equal(space.high, actor.high)
+    if facts.observation_space.shape != actor.observation_shape or not same_bounds:
+        raise InputError(
+            f"The policy does not fit {name}: it takes observations of shape {actor.observation_shape} and acts "
+            f"between {actor.low} and {actor.high}. Use an environment with those spaces."
+        )
+
+
+def _warn_of_changes(hashes: Mapping[str, str], in_use: list[Any]) -> None:
+    for reference, digest in hashes.items():
+        if reference in in_use and references.file_hash(reference) != digest:
+            message = f"The file of {reference} has changed since training, so results may differ."
+            warnings.warn(message, SafePOWarning, stacklevel=3)

@@ -1,0 +1,1 @@
+"""Policies, critics and their parameters. `policy` and `scaling` import no torch."""

@@ -1,0 +1,24 @@
+"""The MLP builder."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import torch
+from torch import nn
+
+
+def mlp(sizes: Sequence[int], generator: torch.Generator, output_gain: float = 1.0) -> nn.Sequential:
+    """Linear layers of the given sizes with tanh between them, orthogonal weights and zero biases."""
+    modules: list[nn.Module] = []
+    for depth, (inputs, outputs) in enumerate(pairwise(sizes), start=2):
+        with torch.random.fork_rng(devices=[]):  # Linear's own initialisation draws from the global stream
+            layer = nn.Linear(inputs, outputs)
+        gain = output_gain if depth == len(sizes) else 1.0
+        nn.init.orthogonal_(layer.weight, gain=gain, generator=generator)  # type: ignore[arg-type]
+        nn.init.zeros_(layer.bias)
+        modules += [layer, nn.Tanh()]
+    return nn.Sequential(*modules[:-1])
+
+
+def linear_layers(network: nn.Module) -> list[nn.Linear]:
+    return [module for module in network.modules() if isinstance(module, nn.Linear)]

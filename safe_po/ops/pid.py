@@ -1,0 +1,21 @@
+"""A PID controller with non-negative outputs, one for each constraint."""
+
+import numpy as np
+
+from safe_po.ops import Array
+
+
+class PID:
+    """With `kp` and `kd` at zero this is projected dual ascent."""
+
+    def __init__(self, kp: float, ki: float, kd: float, cap: float) -> None:
+        self._kp, self._ki, self._kd, self._cap = kp, ki, kd, cap
+        self._integral: Array | float = 0.0
+        self._previous: Array | None = None
+
+    def update(self, error: Array) -> Array:
+        self._integral = np.clip(self._integral + self._ki * error, 0.0, self._cap)
+        # The derivative resists a rising cost, and lets a falling one fall.
+        rise = 0.0 if self._previous is None else np.maximum(error - self._previous, 0.0)
+        self._previous = error
+        return np.clip(self._kp * error + self._integral + self._kd * rise, 0.0, self._cap)

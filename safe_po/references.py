@@ -1,0 +1,101 @@
+"""References to users' code, `file.py:name` or `package.module:name`: what a run stores in place of code."""
+
+import hashlib
+import importlib
+import importlib.util
+import inspect
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from safe_po.errors import InputError, suggest, user_code_error
+
+INFO_PREFIX = "info:"  # a cost that is read from `info`, and so is no code
+
+
+def is_reference(text: str) -> bool:
+    source, _, name = text.rpartition(":")
+    return bool(source) and name.isidentifier() and not text.startswith(INFO_PREFIX)
+
+
+def load(reference: str) -> Callable[..., Any]:
+    """Import the callable that `reference` names. This runs the user's file."""
+    source, _, name = reference.rpartition(":")
+    module = _import_file(_file(source)) if _is_file(source) else _import_module(source)
+    target = getattr(module, name, None)
+    if not callable(target):
+        functions = [key for key, value in vars(module).items() if inspect.isfunction(value)]
+        hint = suggest(name, functions) or f" It has: {', '.join(functions) or 'none'}."
+        raise InputError(f"{source} has no function {name!r}.{hint}")
+    return target
+
+
+def reference_to(target: object) -> str | None:
+    """A reference that holds from any folder, or None for a lambda, an instance or anything in `__main__`."""
+    if isinstance(target, str):
+        source, _, name = target.rpartition(":")
+        return f"{_file(source)}:{name}" if is_reference(target) and _is_file(source) else target
+    name = getattr(target, "__qualname__", "")
+    module = sys.modules.get(getattr(target, "__module__", ""))
+    if module is None or module.__spec__ is None or module.__name__ == "__main__":
+        return None
+    if getattr(module, name, None) is not target:
+        return None
+    if not module.__spec__.parent and module.__spec__.has_location:
+        return f"{module.__spec__.origin}:{name}"
+    return f"{module.__name__}:{name}"
+
+
+def file_hash(reference: str) -> str | None:
+    """SHA-256 of the file that defines the referenced code, where there is one."""
+    if not is_reference(reference):
+        return None
+    source = reference.rpartition(":")[0]
+    file = _file(source) if _is_file(source) else getattr(_import_module(source), "__file__", None)
+    return hashlib.sha256(Path(file).read_bytes()).hexdigest() if file else None
+
+
+def _is_file(source: str) -> bool:
+    return source.endswith(".py")
+
+
+def _file(source: str) -> Path:
+    path = Path(source).expanduser().resolve()
+    if not path.is_file():
+        raise InputError(f"There is no file {path}. Give the path to it as FILE.py:NAME.")
+    return path
+
+
+def _search_in(folder: Path) -> None:
+    if str(folder) not in sys.path:
+        sys.path.append(str(folder))
+
+
+def _import_file(path: Path) -> ModuleType:
+    # Named by content, so that a file runs once however often it is named, and again once edited.
+    name = "_safe_po_user_" + hashlib.sha256(bytes(path) + path.read_bytes()).hexdigest()[:16]
+    if name not in sys.modules:
+        _search_in(path.parent)  # as for a script, its neighbours can be imported
+        spec = importlib.util.spec_from_file_location(name, path)
+        assert spec is not None and spec.loader is not None
+        sys.modules[name] = importlib.util.module_from_spec(spec)
+        try:
+            spec.loader.exec_module(sys.modules[name])
+        except (Exception, SystemExit) as error:
+            del sys.modules[name]
+            raise user_code_error(f"Importing {path}", error) from error
+    return sys.modules[name]
+
+
+def _import_module(name: str) -> ModuleType:
+    _search_in(Path.cwd())  # `python -m safe_po` looks here, so `safe-po` must too
+    try:
+        return importlib.import_module(name)
+    except (Exception, SystemExit) as error:
+        if isinstance(error, ModuleNotFoundError) and f"{name}.".startswith(f"{error.name}."):
+            raise InputError(
+                f"There is no module {name!r}. Install it, or name a file: FILE.py:NAME."
+            ) from error
+        raise user_code_error(f"Importing {name}", error) from error

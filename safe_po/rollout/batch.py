@@ -1,0 +1,107 @@
+"""Rollout -> Batch: the one place where advantages are estimated and units are settled."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from safe_po.nets.gaussian import Gaussian
+from safe_po.ops import Array
+from safe_po.ops.gae import gae
+from safe_po.rollout.episodes import Rollout
+from safe_po.settings.constraints import CostSpec
+
+
+@dataclass(frozen=True, kw_only=True)
+class Batch:
+    """What an algorithm learns from. It holds the K enforced constraints alone.
+
+    Every cost figure is divided by its constraint's `units`, so no algorithm depends on how a cost is scaled.
+    """
+
+    obs: Tensor  # [N, observations], scaled
+    actions: Tensor  # [N, actions], as sampled
+    old: Gaussian  # the policy that sampled them
+    old_log_prob: Tensor  # [N]
+    advantages: Tensor  # [N], the reward's, standardised
+    cost_advantages: Tensor  # [N, K], centred, times the limit's discount to the power t
+    episodes: int
+    names: tuple[str, ...]
+    units: Array  # [K], |limit|, or at limit 0 the largest cost of a step so far
+    costs: Array  # [K], mean episode cost, discounted as the limit is
+    limits: Array  # [K]
+    silent: Array  # [K], no step had any cost, and the limit is kept
+    progress: float  # share of the run's steps taken before this batch
+    rng: np.random.Generator
+
+    def excess(self, margin: float) -> Array:
+        """How far each cost is above its aim."""
+        return self.costs - (self.limits - margin * np.abs(self.limits))
+
+    def changes(self, new: Gaussian) -> Tensor:
+        """Predicted changes under `new`, [1 + K]: the mean reward advantage, then each mean episode cost."""
+        growth = torch.expm1(new.log_prob(self.actions) - self.old_log_prob)
+        reward = growth @ self.advantages / len(growth)
+        return torch.cat((reward[None], growth @ self.cost_advantages / self.episodes))
+
+    def kl(self, new: Gaussian) -> Tensor:
+        return self.old.kl(new).mean()
+
+
+def estimate_advantages(
+    rollout: Rollout,
+    values: Array,
+    final_reward_values: Array,
+    gamma: float,
+    gae_lambda: float,
+    constraints: Sequence[CostSpec],
+) -> Array:
+    """GAE, [N, 1 + K]. Only a truncated episode's reward bootstraps: a limit counts no cost past the end."""
+    final_values = np.zeros((len(rollout.lengths), values.shape[1]))
+    final_values[:, 0] = np.where(rollout.terminated, 0.0, final_reward_values)
+    gammas = np.array([gamma, *(constraint.gamma for constraint in constraints)])
+    lambdas = np.array([gae_lambda, *(constraint.gae_lambda for constraint in constraints)])
+    return gae(rollout.signals, values, rollout.lengths, final_values, gammas, lambdas)
+
+
+def build_batch(
+    rollout: Rollout,
+    obs: Tensor,
+    old: Gaussian,
+    advantages: Array,
+    constraints: Sequence[CostSpec],
+    largest_step_costs: Array,
+    progress: float,
+    rng: np.random.Generator,
+) -> Batch:
+    discounts = [constraint.discount for constraint in constraints]
+    limits = np.array([constraint.limit for constraint in constraints], dtype=np.float64)
+    units = np.where(limits != 0, np.abs(limits), np.where(largest_step_costs > 0, largest_step_costs, 1.0))
+    reward = advantages[:, 0] - advantages[:, 0].mean()
+    weights = rollout.time_weights(discounts)
+    centred = advantages[:, 1:] - (weights * advantages[:, 1:]).sum(axis=0) / weights.sum(axis=0)
+    actions = torch.from_numpy(rollout.samples).to(obs)
+    return Batch(
+        obs=obs,
+        actions=actions,
+        old=old,
+        old_log_prob=old.log_prob(actions),
+        advantages=torch.from_numpy(reward / (reward.std() or 1.0)).to(obs),
+        cost_advantages=torch.from_numpy(weights * centred / units).to(obs),
+        episodes=len(rollout.lengths),
+        names=tuple(constraint.name for constraint in constraints),
+        units=units,
+        costs=rollout.episode_costs(discounts).mean(axis=0) / units,
+        limits=limits / units,
+        silent=~rollout.signals[:, 1:].any(axis=0) & (limits >= 0),
+        progress=progress,
+        rng=rng,
+    )
+
+
+def minibatches(count: int, size: int, rng: np.random.Generator) -> tuple[Tensor, ...]:
+    """One shuffled pass over `count` rows, in nearly equal parts, so that no part is a tiny remainder."""
+    return torch.from_numpy(rng.permutation(count)).tensor_split(math.ceil(count / size))

@@ -1,0 +1,140 @@
+"""Measuring costs, with users' functions or from `info`."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from safe_po import references
+from safe_po.errors import InputError, suggest, user_code_error
+from safe_po.ops import Array
+from safe_po.settings.constraints import OWN_COST, CostSpec
+from safe_po_envs.batch import Copies, Outcome
+
+
+@dataclass(slots=True, kw_only=True)
+class Step:
+    """What a cost function is given: one step of one environment copy, before any reset."""
+
+    obs: Array
+    action: Array
+    prev_action: Array
+    reward: float
+    next_obs: Array
+    terminated: bool
+    truncated: bool
+    info: dict[str, Any]
+    t: int
+    state: dict[str, Any]
+    model: Any
+    data: Any
+    dt: float | None
+
+
+def info_key(spec: CostSpec) -> str | None:
+    if isinstance(spec.cost, str) and spec.cost.startswith(references.INFO_PREFIX):
+        return spec.cost.removeprefix(references.INFO_PREFIX)
+    return None
+
+
+class CostMeter:
+    def __init__(self, specs: Sequence[CostSpec], copies: Copies, numbers: Sequence[int]) -> None:
+        """`numbers` names the copies in messages."""
+        self._copies, self._numbers = copies, numbers
+        self._names = [spec.name for spec in specs]
+        self._functions = [_function(spec) for spec in specs]
+        self._only_own_cost = [info_key(spec) for spec in specs] == [OWN_COST]
+        self._states: dict[int, dict[str, Any]] = {}
+        self._previous_actions: dict[int, Array] = {}
+
+    def measure(
+        self, active: Sequence[int], t: Array, obs: Array, actions: Array, outcome: Outcome, truncated: Array
+    ) -> Array:
+        """Costs, [copies, K]."""
+        if self._only_own_cost and outcome.cost is not None:
+            return outcome.cost[:, None]
+        costs = np.zeros((len(active), len(self._functions)))
+        if not self._functions:
+            return costs
+        # Functions get copies, so that nothing they write reaches the rollout.
+        space = self._copies.observation_space
+        before, after = (rows.astype(space.dtype).reshape(-1, *space.shape) for rows in (obs, outcome.obs))
+        given = actions.copy()
+        for row, (copy, time, info) in enumerate(zip(active, t.tolist(), outcome.infos(), strict=True)):
+            if outcome.diverged[row]:
+                continue
+            if time == 0:
+                self._states[copy], self._previous_actions[copy] = {}, actions[row].copy()
+            model, data, dt = self._copies.physics(copy)
+            step = Step(
+                obs=before[row],
+                action=given[row],
+                prev_action=self._previous_actions[copy],
+                reward=float(outcome.reward[row]),
+                next_obs=after[row],
+                terminated=bool(outcome.terminated[row]),
+                truncated=bool(truncated[row]),
+                info=info,
+                t=time,
+                state=self._states[copy],
+                model=model,
+                data=data,
+                dt=dt,
+            )
+            self._previous_actions[copy] = actions[row]
+            costs[row] = [self._call(column, step, copy) for column in range(len(self._functions))]
+        return costs
+
+    def _call(self, column: int, step: Step, copy: int) -> float:
+        try:
+            value = self._functions[column](step)
+        except _MissingKey as error:
+            key, found = error.args[0], [str(key) for key in step.info]
+            raise InputError(
+                f"{self._place(column, step, copy)} finds no {key!r} in info, which holds: "
+                f"{', '.join(found) or 'nothing'}.{suggest(key, found)} It must be there at every step."
+            ) from None
+        except (Exception, SystemExit) as error:
+            raise user_code_error(self._place(column, step, copy), error) from error
+        number = _as_number(value)
+        if not math.isfinite(number):
+            shown = f"an array of shape {value.shape}" if getattr(value, "shape", ()) else repr(value)
+            raise InputError(
+                f"{self._place(column, step, copy)} gave {shown.replace('nan', 'NaN')}. "
+                "Make it give one finite number at every step."
+            )
+        return number
+
+    def _place(self, column: int, step: Step, copy: int) -> str:
+        return (
+            f"The cost {self._names[column]!r}, at step {step.t} of environment copy {self._numbers[copy]},"
+        )
+
+
+class _MissingKey(Exception):
+    pass
+
+
+def _function(spec: CostSpec) -> Callable[[Step], Any]:
+    key = info_key(spec)
+    if key is None:
+        return references.load(spec.cost) if isinstance(spec.cost, str) else spec.cost
+
+    def from_info(step: Step) -> Any:
+        if key not in step.info:
+            raise _MissingKey(key)
+        return step.info[key]
+
+    return from_info
+
+
+def _as_number(value: Any) -> float:
+    """NaN for anything but a single real number."""
+    if isinstance(value, str | bytes) or getattr(value, "shape", ()):
+        return math.nan
+    try:
+        return float(value)
+    except (TypeError, ValueError):
+        return math.nan

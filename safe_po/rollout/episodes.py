@@ -1,0 +1,50 @@
+"""Whole episodes, laid end to end."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+from safe_po.ops import Array
+
+
+@dataclass(frozen=True)
+class Rollout:
+    """Episodes in order of environment copy, then of time. Those whose simulation diverged are left out."""
+
+    obs: Array  # [N, observations], raw
+    samples: Array  # [N, actions], before clipping and mapping onto the bounds
+    signals: Array  # [N, 1 + K]: the reward, then each cost
+    lengths: Array  # [episodes]
+    terminated: Array  # [episodes]; the others were truncated
+    final_obs: Array  # [episodes, observations]
+    diverged_lengths: Array  # of the episodes left out
+
+    @classmethod
+    def join(cls, parts: Sequence["Rollout"]) -> "Rollout":
+        return cls(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)))
+
+    @property
+    def steps(self) -> int:
+        """All that were taken, learnt from or not."""
+        return int(self.lengths.sum() + self.diverged_lengths.sum())
+
+    @property
+    def starts(self) -> Array:
+        return np.cumsum(self.lengths) - self.lengths
+
+    @property
+    def t(self) -> Array:
+        """Each step's place in its episode."""
+        return np.arange(len(self.obs)) - np.repeat(self.starts, self.lengths)
+
+    def returns(self) -> Array:
+        return np.add.reduceat(self.signals[:, 0], self.starts)
+
+    def time_weights(self, discounts: Sequence[float]) -> Array:
+        return np.array(discounts) ** self.t[:, None]
+
+    def episode_costs(self, discounts: Sequence[float] | None = None) -> Array:
+        """[episodes, K]."""
+        weights = 1.0 if discounts is None else self.time_weights(discounts)
+        return np.add.reduceat(weights * self.signals[:, 1:], self.starts)

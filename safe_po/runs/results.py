@@ -1,0 +1,83 @@
+"""The results of an evaluation, as objects, JSON and text."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+from pydantic import TypeAdapter
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReturnResult:
+    mean: float
+    ci: tuple[float, float] | None  # Student's two-sided 95% interval; None for a single episode
+    values: list[float] = field(repr=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ConstraintResult:
+    """Figures are of the episode cost as the limit counts it: discounted where `discount` is below 1."""
+
+    limit: float | None
+    mean: float
+    ci: tuple[float, float]  # a lower and an upper bound on the true mean, each 95% sure
+    violation_rate: float | None  # the share of episodes strictly over the limit
+    verdict: Literal["met", "not met", "undecided"] | None
+    worst: float  # the upper bound assumes that no episode can cost more
+    worst_declared: bool
+    episodes_needed: int | None  # a rough count that would settle an undecided verdict
+    note: str
+    discount: float
+    undiscounted_mean: float
+    values: list[float] = field(repr=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evaluation:
+    episodes: int
+    mode: Literal["stochastic", "deterministic"]
+    seed: int
+    diverged: int  # episodes left out of every figure, since their simulation blew up
+    return_: ReturnResult
+    constraints: dict[str, ConstraintResult]
+    lengths: list[int] = field(repr=False)
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `safe-po eval --json` prints."""
+        return {key.removesuffix("_"): value for key, value in asdict(self).items()}
+
+    def __str__(self) -> str:
+        actions = "Sampled (stochastic)" if self.mode == "stochastic" else "Deterministic"
+        interval = self.return_.ci
+        lines = [
+            f"{actions} actions, {self.episodes} episodes",
+            f"  return {self.return_.mean:.5g}"
+            + (f" ({interval[0]:.5g} to {interval[1]:.5g})" if interval else ""),
+        ]
+        if self.diverged:
+            lines.append(f"  The simulation diverged in {self.diverged} episodes, which no figure includes.")
+        for name, result in self.constraints.items():
+            headline, *details = _describe(result)
+            lines += [f"  {name}: {headline}", *(f"    {detail}" for detail in details if detail)]
+        return "\n".join(lines)
+
+
+def evaluation_from_dict(content: dict[str, Any]) -> Evaluation:
+    return TypeAdapter(Evaluation).validate_python(content | {"return_": content["return"]})
+
+
+def _describe(result: ConstraintResult) -> list[str]:
+    is_unseen = result.worst == 0 and not any(result.values)
+    mean = f"mean {result.mean:.4g}" + ("" if is_unseen else f" ({result.ci[0]:.4g} to {result.ci[1]:.4g})")
+    if result.discount < 1:
+        mean += f" discounted at {result.discount:g}, {result.undiscounted_mean:.4g} undiscounted"
+    if result.verdict is None:
+        return [f"{mean}, no limit"]
+    source = "as declared" if result.worst_declared else "the most seen"
+    return [
+        f"limit {result.limit:g} {result.verdict.upper()}, {mean}",
+        result.note,
+        ""
+        if is_unseen
+        else f"{result.violation_rate:.0%} of episodes were over the limit. "
+        f"Assumes none can cost over {result.worst:.4g}, {source}.",
+    ]

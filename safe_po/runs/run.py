@@ -1,0 +1,110 @@
+"""Reading a run's folder."""
+
+import json
+from collections.abc import Mapping
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from safe_po.errors import InputError
+from safe_po.nets.policy import Policy
+from safe_po.runs import files
+from safe_po.runs.results import Evaluation, evaluation_from_dict
+from safe_po.settings.constraints import Cost
+from safe_po.settings.options import Options, read_settings
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+    from pandas import DataFrame
+
+
+class Run:
+    """A training run. Get one from `train` or `load_run`; printing it gives the verdicts."""
+
+    def __init__(
+        self, path: str | PathLike[str], *, env: Any = None, costs: Mapping[str, Cost] | None = None
+    ) -> None:
+        """`env` and `costs` are the objects trained on, which the folder may have no reference to."""
+        self.path = Path(path).expanduser().absolute()
+        self.config = read_config(self.path)
+        self._env, self._costs = env, costs or {}
+        self._stored_policy = files.read_policy(self.path / files.POLICY)
+        self.policy = Policy(self._stored_policy.actor)
+
+    @cached_property
+    def evaluation(self) -> dict[str, Evaluation] | None:
+        """The final evaluation under "stochastic" and "deterministic", or None if there was none."""
+        path = self.path / files.EVALUATION
+        if not path.exists():
+            return None
+        try:
+            content = json.loads(path.read_bytes())
+            return {mode: evaluation_from_dict(content[mode]) for mode in ("stochastic", "deterministic")}
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise InputError(f"{path} is damaged. `safe-po eval` judges the policy afresh.") from error
+
+    @cached_property
+    def progress(self) -> "DataFrame":
+        """progress.csv, a row per iteration."""
+        import pandas
+
+        path = self.path / files.PROGRESS
+        try:
+            table = pandas.read_csv(path, float_precision="round_trip")
+        except (OSError, ValueError) as error:
+            raise InputError(f"Cannot read {path}: {error}") from error
+        if "steps" not in table or not all(map(pandas.api.types.is_numeric_dtype, table.dtypes)):
+            raise InputError(f"{path} is no longer comma-separated numbers under one header. Restore it.")
+        return table
+
+    def plot(self) -> "Figure":
+        """The training curves: the return, and each cost against its limit."""
+        from safe_po.runs.curves import plot_curves
+
+        return plot_curves(self.progress, self.config["constraints"])
+
+    def __str__(self) -> str:
+        if self.evaluation is None:
+            return (
+                f"No verdict, since the policy was not evaluated: `safe-po eval` gives one.\nRun: {self.path}"
+            )
+        return "\n".join([*map(str, self.evaluation.values()), f"Run: {self.path}"])
+
+    def __repr__(self) -> str:
+        return f"Run({str(self.path)!r})"
+
+    def _options(self) -> Options:
+        """The run's settings, with the objects that it keeps in place of their references."""
+        constraints = [
+            stored | {"cost": self._costs.get(stored["name"], stored["cost"])}
+            for stored in self.config["constraints"]
+        ]
+        return self.config | {"constraints": constraints} | ({} if self._env is None else {"env": self._env})
+
+
+def load_run(run: str | PathLike[str]) -> Run:
+    """Open a run's folder. Nothing that it names is imported."""
+    return Run(run)
+
+
+def load_policy(run: Run | str | PathLike[str]) -> Policy:
+    """The last policy of a run, from its folder or its policy.safetensors. Nothing in it is executed."""
+    if isinstance(run, Run):
+        return run.policy
+    path = Path(run).expanduser()
+    return Policy(files.read_policy(path).actor) if path.is_file() else Run(path).policy
+
+
+def read_config(folder: Path) -> Options:
+    path = folder / files.CONFIG
+    if not path.is_file():
+        raise InputError(
+            f"{folder} is not a run: it has no {files.CONFIG}. Name the folder that training made."
+        )
+    config = read_settings(path)
+    if "format_version" not in config or not isinstance(config.get("constraints"), list):
+        raise InputError(
+            f"{path} is damaged, or was not written by safe_po. Name a folder that training made."
+        )
+    return config

@@ -1,0 +1,62 @@
+"""The settings that every algorithm shares, and the built-in tasks' presets."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field
+
+from safe_po.settings.fields import Count, Finite, Fraction, Positive, Seed, Share, Whole, setting
+
+MAX_EVAL_EPISODES = 10_000
+
+
+def _widths(value: Any) -> Any:
+    """Reads 64, "64,64" and ["64", "64"] alike."""
+    parts = value if isinstance(value, list | tuple) else [value]
+    return [width for part in parts for width in str(part).replace(",", " ").split()]
+
+
+Widths = Annotated[
+    tuple[Annotated[Count, Field(le=1024)], ...], Field(min_length=1, max_length=8), BeforeValidator(_widths)
+]
+
+
+@dataclass(frozen=True)
+class RunSettings:
+    steps: Count = setting(1_000_000, "environment steps to train for; the last batch is finished")
+    seed: Seed = setting(0, "decides every random number")
+    workers: Count | None = setting(None, "rollout processes; never changes results (default: one per core)")
+    device: str = setting("cpu", "the learner's torch device; rollouts stay on the CPU")
+    textbook: bool = setting(False, "turn off every departure from the algorithm's paper")
+    eval_episodes: Annotated[Whole, Field(ge=0, le=MAX_EVAL_EPISODES)] = setting(
+        100, "episodes for each final verdict; 0 skips them"
+    )
+    max_episode_steps: Annotated[Count, Field(le=1_000_000)] | None = setting(
+        None, "time limit of an episode (default: the environment's own)"
+    )
+    label: str = setting("", "free text, stored with the run")
+
+
+@dataclass(frozen=True)
+class LearningSettings:
+    copies: Annotated[Count, Field(le=256)] = setting(8, "environment copies; each plays whole episodes")
+    batch_size: Annotated[Count, Field(le=1_000_000)] = setting(8000, "steps per update, on average")
+    gamma: Share = setting(0.99, "the reward's discount")
+    gae_lambda: Fraction = setting(0.95, "the reward's GAE λ")
+    hidden: Widths = setting((64, 64), "hidden layer widths of the policy and of each critic")
+    log_std: Annotated[Finite, Field(ge=-10, le=3)] = setting(
+        -0.5, "initial log standard deviation of actions, whose range is [−1, 1]"
+    )
+    critic_lr: Positive = setting(1e-3, "the critics' Adam step size")
+    critic_epochs: Count = setting(4, "the critics' passes over each batch")
+    critic_minibatch: Count = setting(512, "samples per critic step")
+
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "SafetyHopperVelocity-v1": {"gamma": 0.995},
+    "SafetyHalfCheetahVelocity-v1": {"log_std": -0.8},
+    "SafetyWalker2dVelocity-v1": {"gamma": 0.995},
+    "SafetySwimmerVelocity-v1": {"log_std": -1.0, "gamma": 0.999, "gae_lambda": 0.98},
+    "SafetyAntVelocity-v1": {"log_std": -1.0},
+    "SafetyHumanoidVelocity-v1": {"log_std": -0.7, "batch_size": 16_000},
+}

@@ -1,0 +1,202 @@
+"""Constraints: from flags, keywords and stored runs to one checked list."""
+
+import enum
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+from safe_po.errors import InputError, suggest
+from safe_po.references import INFO_PREFIX, is_reference
+from safe_po.settings.fields import Finite, Fraction, Share, checked, field_names, flag
+
+OWN_COST = "cost"  # the constraint that an environment's info["cost"] gives
+MAX_COSTS = 32
+MAX_ENFORCED = 8  # CPO's step tries every set of active constraints
+
+Cost = Callable[[Any], Any] | str
+
+
+class _Unset(enum.Enum):
+    UNSET = enum.auto()
+
+
+@dataclass(frozen=True)
+class Constraint:
+    """A bound on the expected sum of a cost over an episode.
+
+    limit: None only watches the cost. Left out, it is the task's own limit, if there is one.
+    cost: a function of a `Step`, a reference to one, or "info:KEY". Left out, the constraint must exist already.
+    discount: makes the limit apply to the discounted sum.
+    worst: the most that one episode can cost, which the verdict then assumes.
+    gamma, gae_lambda: GAE's settings for this cost.
+    """
+
+    name: str
+    _: KW_ONLY
+    limit: float | None | _Unset = _Unset.UNSET
+    cost: Cost | None = None
+    discount: float | None = None
+    worst: float | None = None
+    gamma: float | None = None
+    gae_lambda: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class CostSpec:
+    """A constraint with nothing left open."""
+
+    name: str
+    cost: Cost
+    limit: float | None
+    discount: float
+    worst: float | None
+    gamma: float
+    gae_lambda: float
+
+
+@dataclass(frozen=True)
+class _Option:
+    field: str
+    kind: Any
+    metavar: str
+    help: str
+
+
+PER_COST_OPTIONS = {
+    "limit": _Option("limit", Finite | None, "X", "bound on the mean episode cost; `none` only watches it"),
+    "discount": _Option("discount", Share, "G", "apply the limit to the cost's discounted sum"),
+    "worst": _Option("worst", Finite | None, "B", "the most that one episode can cost, for the verdict"),
+    "cost_gamma": _Option("gamma", Share, "G", "a cost's GAE γ (default: its discount, or else --gamma)"),
+    "cost_gae_lambda": _Option("gae_lambda", Fraction, "L", "a cost's GAE λ (default: --gae-lambda)"),
+}
+CONSTRAINT_KEYS = ("constraints", "cost", *PER_COST_OPTIONS)
+
+_Draft = dict[str, Any]
+
+
+def resolve_constraints(
+    layers: Sequence[Mapping[str, Any]],
+    own: Constraint | None,
+    *,
+    gamma: float,
+    gae_lambda: float,
+    need_limits: bool,
+) -> list[CostSpec]:
+    """Apply each layer of options over the last, starting from the environment's `own` constraint."""
+    drafts: dict[str, _Draft] = {}
+    _declare(drafts, [own] if own else [])
+    for layer in layers:
+        named = [_from_cost(cost) for cost in as_list(layer.get("cost"))]
+        _declare(drafts, [*map(_as_constraint, as_list(layer.get("constraints"))), *named])
+        for key, option in PER_COST_OPTIONS.items():
+            for name, value in _by_name(flag(key), layer.get(key), list(drafts)).items():
+                drafts[name][option.field] = value
+    if len(drafts) > MAX_COSTS:
+        raise InputError(f"{len(drafts)} costs were given, and a run takes at most {MAX_COSTS}. Remove some.")
+    specs = [_complete(name, draft, gamma, gae_lambda, need_limits) for name, draft in drafts.items()]
+    if need_limits and (enforced := sum(spec.limit is not None for spec in specs)) > MAX_ENFORCED:
+        raise InputError(
+            f"{enforced} costs have a limit, and at most {MAX_ENFORCED} can be enforced. "
+            "Combine some, or only watch them with --limit NAME=none."
+        )
+    return specs
+
+
+def as_list(value: Any) -> list[Any]:
+    if value is None:
+        return []
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def _as_constraint(given: Any) -> Constraint:
+    if isinstance(given, Constraint):
+        return given
+    if not isinstance(given, Mapping) or "name" not in given:
+        raise InputError(f"Each of `constraints` must be a safe_po.Constraint with a name, not {given!r}.")
+    keys = field_names(Constraint)
+    for key in given:
+        if key not in keys:
+            raise InputError(f"A constraint has no key {key!r}.{suggest(key, keys)}")
+    return Constraint(**given)
+
+
+def _from_cost(cost: Any) -> Constraint:
+    _check_cost(cost)
+    if isinstance(cost, str):
+        name = cost.removeprefix(INFO_PREFIX) if cost.startswith(INFO_PREFIX) else cost.rpartition(":")[2]
+    elif not (name := getattr(cost, "__name__", "")).isidentifier():
+        raise InputError(f"The cost {cost!r} has no name. Pass it as Constraint(name, cost=…, limit=…).")
+    return Constraint(name, cost=cost)
+
+
+def _check_cost(cost: Any) -> None:
+    if not (
+        callable(cost) or (isinstance(cost, str) and (cost.startswith(INFO_PREFIX) or is_reference(cost)))
+    ):
+        raise InputError(
+            f"{cost!r} is not a cost. Give file.py:function, package.module:function or info:KEY, "
+            "or from Python a function."
+        )
+
+
+def _declare(drafts: dict[str, _Draft], constraints: Iterable[Constraint]) -> None:
+    seen = set()
+    for constraint in constraints:
+        name = constraint.name
+        if not (isinstance(name, str) and name.strip() and name.isprintable()):
+            raise InputError(f"{name!r} cannot name a constraint. Use one line of text.")
+        if name in seen:
+            raise InputError(f"Two constraints are named {name!r}. Rename one, or give it once.")
+        seen.add(name)
+        given = {key: value for key, value in vars(constraint).items() if value is not None or key == "limit"}
+        drafts.setdefault(name, {}).update((k, v) for k, v in given.items() if v is not _Unset.UNSET)
+
+
+def _by_name(option: str, given: Any, names: list[str]) -> dict[str, Any]:
+    """Read X, "X", "NAME=X", a list of those, or {NAME: X}."""
+    values: dict[str, Any] = {}
+    pairs = given.items() if isinstance(given, Mapping) else map(_split, as_list(given))
+    for name, value in pairs:
+        if not names:
+            raise InputError(f"{option} was given, but there is no cost. Add one with --cost.")
+        if name is None and len(names) > 1:
+            raise InputError(
+                f"{option} {value} is ambiguous, since the constraints are: {', '.join(names)}. "
+                f"Name one, as in {option} {names[-1]}={value}."
+            )
+        name = names[0] if name is None else name
+        if name not in names:
+            raise InputError(
+                f"{option} names {name!r}, but the constraints are: {', '.join(names)}.{suggest(name, names)}"
+            )
+        if name in values:
+            raise InputError(f"{option} is given twice for {name!r}. Give it once.")
+        values[name] = None if isinstance(value, str) and value.strip().lower() == "none" else value
+    return values
+
+
+def _split(item: Any) -> tuple[str | None, Any]:
+    if isinstance(item, str) and "=" in item:
+        name, _, value = item.rpartition("=")
+        return name.strip(), value
+    return None, item
+
+
+def _complete(name: str, draft: _Draft, gamma: float, gae_lambda: float, need_limits: bool) -> CostSpec:
+    if "cost" not in draft:
+        raise InputError(
+            f"The constraint {name!r} has no cost function. A run cannot store a lambda, a closure or anything "
+            f"in __main__. Pass Constraint({name!r}, cost=…) from Python, or use --cost file.py:{name}."
+        )
+    _check_cost(draft["cost"])
+    if need_limits and "limit" not in draft:
+        raise InputError(
+            f"The cost {name!r} has no limit. Give one with --limit {name}=X, or only watch it with "
+            f"--limit {name}=none. To see what it comes to unconstrained, train with --algo trpo."
+        )
+    values = {"limit": None, "discount": 1.0, "worst": None, "gae_lambda": gae_lambda}
+    for key, option in PER_COST_OPTIONS.items():
+        if option.field in draft:
+            values[option.field] = checked(f"{flag(key)} for {name!r}", option.kind, draft[option.field])
+    values.setdefault("gamma", gamma if values["discount"] == 1 else values["discount"])
+    return CostSpec(name=name, cost=draft["cost"], **values)  # type: ignore[arg-type]

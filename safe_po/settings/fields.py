@@ -1,0 +1,67 @@
+"""Settings are dataclass fields. One declaration gives the flag, the keyword, the file key and the checks."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Annotated, Any, TypeVar, get_type_hints
+
+from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError
+
+from safe_po.errors import InputError
+
+T = TypeVar("T")
+
+
+def _number(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("it should be a number")
+    return value
+
+
+def _whole_number(value: Any) -> Any:
+    """Lets 1e6 stand for a million."""
+    if isinstance(value, str) and "e" in value.lower():
+        return TypeAdapter(float).validate_python(value)
+    return _number(value)
+
+
+Whole = Annotated[int, BeforeValidator(_whole_number)]
+Count = Annotated[Whole, Field(ge=1)]
+Seed = Annotated[Whole, Field(ge=0, lt=2**63)]
+Finite = Annotated[float, Field(allow_inf_nan=False), BeforeValidator(_number)]
+Positive = Annotated[Finite, Field(gt=0)]
+NonNegative = Annotated[Finite, Field(ge=0)]
+Fraction = Annotated[Finite, Field(ge=0, le=1)]
+Share = Annotated[Finite, Field(gt=0, le=1)]
+
+
+def setting(default: T, description: str, *, textbook: T | None = None) -> T:
+    """A field. `textbook` is its value in the paper, where the default departs from that."""
+    return dataclasses.field(default=default, metadata={"help": description, "textbook": textbook})
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def checked(label: str, kind: Any, value: Any) -> Any:
+    """`value` as the type `kind`; text is converted."""
+    try:
+        return TypeAdapter(kind).validate_python(value)
+    except ValidationError as error:
+        reason = error.errors()[0]["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+        raise InputError(f"{label} cannot be {value!r}: {reason}.") from None
+
+
+def build(cls: type[T], values: Mapping[str, Any]) -> T:
+    """An instance from those of `values` that are its fields."""
+    kinds = get_type_hints(cls, include_extras=True)
+    return cls(**{name: checked(flag(name), kinds[name], values[name]) for name in kinds if name in values})
+
+
+def field_names(cls: Any) -> list[str]:
+    return [field.name for field in dataclasses.fields(cls)]
+
+
+def textbook_values(cls: Any) -> dict[str, Any]:
+    values = {field.name: field.metadata.get("textbook") for field in dataclasses.fields(cls)}
+    return {name: value for name, value in values.items() if value is not None}

@@ -1,0 +1,118 @@
+"""A user's options as they arrive: flags or keywords, over a settings file."""
+
+import ast
+import json
+import tomllib
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from safe_po.errors import InputError, suggest
+from safe_po.settings.algorithms import ALGORITHMS, algorithm_name
+from safe_po.settings.common import LearningSettings, RunSettings
+from safe_po.settings.constraints import CONSTRAINT_KEYS, as_list
+from safe_po.settings.fields import checked, field_names, flag, textbook_values
+
+FORMAT_VERSION = 1
+MAX_FILE_BYTES = 1_000_000
+
+Options = dict[str, Any]
+
+
+def option_layers(given: Options) -> tuple[str, list[Options]]:
+    """The algorithm, and the checked layers of options for it, weakest first."""
+    given = {key: value for key, value in given.items() if value is not None}
+    stored = read_settings(Path(given.pop("config"))) if "config" in given else {}
+    algo = algorithm_name(given.get("algo", stored.get("algo")))
+    known = option_names(algo)
+    if "format_version" in stored:
+        # A run's config.json also holds records, and perhaps another algorithm's settings.
+        stored = {key: value for key, value in stored.items() if key in known}
+    layers = []
+    for layer in (stored, given):
+        for key in layer:
+            if key not in known:
+                raise _unknown_option(key, algo)
+        textbook = checked("--textbook", bool, layer.get("textbook", False))
+        layers.append(textbook_values(ALGORITHMS[algo]) | layer if textbook else layer)
+    return algo, layers
+
+
+def option_names(algo: str) -> list[str]:
+    settings = [
+        name for cls in (RunSettings, LearningSettings, ALGORITHMS[algo]) for name in field_names(cls)
+    ]
+    return ["algo", "env", "env_arg", "out", "overwrite", "quiet", *CONSTRAINT_KEYS, *settings]
+
+
+def _unknown_option(key: str, algo: str) -> InputError:
+    owners = [name for name in ALGORITHMS if key in option_names(name)]
+    if owners:
+        return InputError(f"{flag(key)} is a setting of {', '.join(owners)}, not of {algo}. Leave it out.")
+    hint = suggest(key, option_names(algo)) or " `safe-po train --help` lists them."
+    return InputError(f"There is no setting {key!r}.{hint}")
+
+
+def read_settings(path: Path) -> Options:
+    """A TOML file, or a run's config.json."""
+    is_json = path.suffix.lower() == ".json"
+    try:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise InputError(f"{path} is over the {MAX_FILE_BYTES:,} bytes that a settings file may have.")
+        text = path.read_text(encoding="utf-8-sig")
+        content = json.loads(text) if is_json else tomllib.loads(text)
+    except InputError:
+        raise
+    except OSError as error:
+        raise InputError(
+            f"Cannot read {path}: {error.strerror}. Name a TOML file or a config.json."
+        ) from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text. Save it with that encoding.") from error
+    except ValueError as error:
+        raise InputError(f"{path} is not valid {'JSON' if is_json else 'TOML'}: {error}.") from error
+    if not isinstance(content, dict):
+        raise InputError(f"{path} must hold settings by name.")
+    settings = {key.lower().replace("-", "_"): value for key, value in content.items()}
+    if len(settings) < len(content):
+        raise InputError(f"{path} gives one setting twice, in different spellings. Keep one.")
+    require_format(path, settings.get("format_version", FORMAT_VERSION))
+    return settings
+
+
+def require_format(path: Path, version: Any) -> None:
+    if version != FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format version {version!r}, and this safe_po reads version {FORMAT_VERSION}. "
+            "Upgrade safe_po."
+        )
+
+
+def env_arguments(layers: list[Options]) -> dict[str, Any]:
+    """Merge each layer's `env_arg`, a mapping or KEY=VALUE texts. A change of `env` drops those before it."""
+    arguments: dict[str, Any] = {}
+    env = None
+    for layer in layers:
+        if isinstance(env, str) and layer.get("env", env) != env:
+            arguments = {}
+        env = layer.get("env", env)
+        given = layer.get("env_arg")
+        arguments.update(given if isinstance(given, Mapping) else map(_env_argument, as_list(given)))
+    try:
+        # Through JSON now, so that training sees exactly what a later evaluation will.
+        return json.loads(json.dumps(arguments))
+    except TypeError as error:
+        raise InputError(
+            f"A run cannot store these environment arguments: {error}. Use plain values, or a factory."
+        ) from error
+
+
+def _env_argument(item: Any) -> tuple[str, Any]:
+    key, equals, text = str(item).partition("=")
+    if not (key and equals):
+        raise InputError(f"--env-arg takes KEY=VALUE, not {item!r}.")
+    for parse in (json.loads, ast.literal_eval):  # true and True, null and None
+        with suppress(ValueError, SyntaxError):
+            return key, parse(text)
+    return key, text

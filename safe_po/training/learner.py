@@ -1,0 +1,151 @@
+"""Learning from a rollout: rescale, estimate, update the policy, fit the critics."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from safe_po.algos import BUILDERS
+from safe_po.errors import InputError, SafePOError
+from safe_po.nets.critics import Critics
+from safe_po.nets.flat import flat_parameters, to_numpy
+from safe_po.nets.gaussian import GaussianPolicy
+from safe_po.nets.mlp import linear_layers, mlp
+from safe_po.nets.policy import Actor
+from safe_po.nets.scaling import Scaling, constant_features
+from safe_po.ops import Array
+from safe_po.ops.moments import Moments
+from safe_po.rollout.batch import Batch, build_batch, estimate_advantages, minibatches
+from safe_po.rollout.episodes import Rollout
+from safe_po.training.plan import Plan
+
+
+@contextmanager
+def one_torch_thread() -> Iterator[None]:
+    """Sums are ordered by the thread count, so fixing it keeps results independent of the cores."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+class Learner:
+    def __init__(self, plan: Plan) -> None:
+        self._plan, settings = plan, plan.learning
+        self._device = _usable_device(plan.run.device)
+        inputs, outputs = (
+            math.prod(plan.facts.observation_space.shape),
+            math.prod(plan.facts.action_space.shape),
+        )
+        generator = torch.Generator().manual_seed(plan.run.seed)
+        # With a zero output layer, the first rollout's policy is the same under any observation scaling.
+        network = mlp([inputs, *settings.hidden, outputs], generator, output_gain=0.0)
+        self.policy = GaussianPolicy(network, outputs, settings.log_std).to(self._device)
+        self.critics = Critics(inputs, settings.hidden, 1 + len(plan.enforced), generator).to(self._device)
+        self._critic_optimiser = torch.optim.Adam(self.critics.parameters(), settings.critic_lr, fused=True)
+        self._algorithm = BUILDERS[plan.algo](self.policy, plan.algorithm)
+        self._columns = [0, *(1 + plan.costs.index(constraint) for constraint in plan.enforced)]
+        self._scaling = Scaling.identity(inputs)
+        self._moments: Moments | None = None
+        self._horizon = plan.facts.horizon
+        self._largest_step_costs = np.zeros(len(plan.enforced))
+
+    def actor(self) -> Actor:
+        def copied(tensor: Tensor) -> Array:
+            return tensor.detach().cpu().numpy().copy()
+
+        facts = self._plan.facts
+        return Actor(
+            [(copied(layer.weight.T), copied(layer.bias)) for layer in linear_layers(self.policy)],
+            copied(self.policy.log_std),
+            self._scaling,
+            facts.observation_space.shape,
+            facts.action_space.low,
+            facts.action_space.high,
+        )
+
+    def learn(self, rollout: Rollout, progress: float, rng: np.random.Generator) -> dict[str, float]:
+        self.rescale(rollout.obs)
+        batch, times, targets = self.estimate(rollout, progress, rng)
+        metrics = self._algorithm.update(batch)
+        if not np.isfinite(flat_parameters(self.policy)).all():
+            raise SafePOError("An update made the policy's weights NaN. Lower --lr, or rescale the rewards.")
+        with torch.no_grad():
+            new = self.policy(batch.obs)
+            predicted = to_numpy(batch.changes(new))[1:] * batch.units
+            metrics |= {"kl": batch.kl(new).item(), "entropy": new.entropy().mean().item()}
+        errors = self._fit_critics(batch.obs, times, targets, rng)
+        metrics["critic_error"] = errors[0]
+        for name, change, error in zip(batch.names, predicted, errors[1:], strict=True):
+            metrics |= {f"critic_error.{name}": error, f"predicted_change.{name}": change}
+        return metrics
+
+    def rescale(self, obs: Array) -> None:
+        """Merge `obs` into the scaling. First layers absorb the change, so no action or value moves."""
+        first = linear_layers(self.policy)[0]
+        layers = ((first.weight, first.bias), (self.critics.weights[0], self.critics.biases[0]))
+        before, priming = self._scaling, self._moments is None
+        self._moments = self._moments.merged(Moments.of(obs)) if self._moments else Moments.of(obs)
+        self._scaling = Scaling.of(self._moments)
+        for weight, bias in layers:
+            if priming:
+                # A feature that has yet to vary has no known scale, so it starts with no influence.
+                absorbed = to_numpy(weight) * ~constant_features(self._moments), to_numpy(bias)
+            else:
+                absorbed = self._scaling.absorb(before, to_numpy(weight), to_numpy(bias))
+            with torch.no_grad():
+                weight.copy_(torch.from_numpy(absorbed[0]))
+                bias.copy_(torch.from_numpy(absorbed[1]))
+
+    def estimate(
+        self, rollout: Rollout, progress: float, rng: np.random.Generator
+    ) -> tuple[Batch, Tensor, Array]:
+        """The batch, and the elapsed times and value targets that the critics are fitted on."""
+        settings, constraints = self._plan.learning, self._plan.enforced
+        rollout = replace(rollout, signals=rollout.signals[:, self._columns])
+        self._horizon = self._horizon or int(rollout.lengths.max())
+        self._largest_step_costs = np.maximum(self._largest_step_costs, np.abs(rollout.signals[:, 1:]).max(0))
+        obs, times = self._inputs(rollout.obs, rollout.t / self._horizon)
+        values = self.critics.values(obs, times)
+        final_values = self.critics.values(*self._inputs(rollout.final_obs, rollout.lengths / self._horizon))
+        advantages = estimate_advantages(
+            rollout, values, final_values[:, 0], settings.gamma, settings.gae_lambda, constraints
+        )
+        with torch.no_grad():
+            old = self.policy(obs).detach()
+        batch = build_batch(
+            rollout, obs, old, advantages, constraints, self._largest_step_costs, progress, rng
+        )
+        return batch, times, values + advantages
+
+    def _inputs(self, obs: Array, elapsed: Array) -> tuple[Tensor, Tensor]:
+        scaled = torch.from_numpy(self._scaling(obs)).to(self._device)
+        return scaled, torch.from_numpy(4 * elapsed - 2).to(scaled)  # about as spread as a scaled feature
+
+    def _fit_critics(self, obs: Tensor, times: Tensor, targets: Array, rng: np.random.Generator) -> Array:
+        """Returns each critic's mean squared error over the last pass, as a share of the targets' variance."""
+        settings, standardised = self._plan.learning, self.critics.standardise(targets)
+        for _ in range(settings.critic_epochs):
+            errors = []
+            for rows in minibatches(len(obs), settings.critic_minibatch, rng):
+                error = (self.critics(obs[rows], times[rows]) - standardised[:, rows]).square().mean(dim=1)
+                self._critic_optimiser.zero_grad()
+                error.sum().backward()
+                self._critic_optimiser.step()
+                errors.append(error.detach())
+        return to_numpy(torch.stack(errors).mean(dim=0))
+
+
+def _usable_device(name: str) -> torch.device:
+    try:
+        torch.zeros(1, device=name).cpu()
+    except (RuntimeError, AssertionError, ImportError) as error:
+        reason = str(error).splitlines()[0].rstrip(".")
+        raise InputError(f"--device {name} cannot be used here: {reason}. Use --device cpu.") from error
+    return torch.device(name)

@@ -1,0 +1,110 @@
+"""From a user's options to a plan with every setting resolved and checked."""
+
+import math
+import platform
+import re
+import time
+from collections import ChainMap
+from dataclasses import asdict, dataclass, replace
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from safe_po import __version__, references
+from safe_po.errors import InputError
+from safe_po.rollout.environment import EnvFacts, EnvSpec
+from safe_po.rollout.generator import worker_count
+from safe_po.settings.algorithms import ALGORITHMS, KL_PER_ACTION, ConstrainedSettings, StepSettings
+from safe_po.settings.common import PRESETS, LearningSettings, RunSettings
+from safe_po.settings.constraints import CostSpec, resolve_constraints
+from safe_po.settings.fields import build, checked
+from safe_po.settings.options import FORMAT_VERSION, Options, env_arguments, option_layers
+
+_LIBRARIES = ("torch", "numpy", "scipy", "gymnasium", "mujoco")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    algo: str
+    env: EnvSpec
+    facts: EnvFacts
+    costs: list[CostSpec]
+    run: RunSettings
+    learning: LearningSettings
+    algorithm: StepSettings
+    workers: int
+    out: Path
+    overwrite: bool
+    quiet: bool
+
+    @property
+    def enforced(self) -> list[CostSpec]:
+        constrained = isinstance(self.algorithm, ConstrainedSettings)
+        return [cost for cost in self.costs if constrained and cost.limit is not None]
+
+    def config(self) -> dict[str, Any]:
+        """The content of config.json."""
+        env = self.env.task_name or references.reference_to(self.env.source)
+        constraints = [vars(cost) | {"cost": references.reference_to(cost.cost)} for cost in self.costs]
+        named = [text for text in (env, *(constraint["cost"] for constraint in constraints)) if text]
+        return {
+            "format_version": FORMAT_VERSION,
+            "algo": self.algo,
+            "env": env,
+            "env_name": self.env.name,
+            "env_arg": self.env.arguments,
+            "provider": self.env.provider,
+            "constraints": constraints,
+            **asdict(replace(self.run, workers=self.workers)),
+            **asdict(self.learning),
+            **asdict(self.algorithm),
+            "files": {text: digest for text in named if (digest := references.file_hash(text))},
+            "versions": {"safe_po": __version__, "python": platform.python_version()}
+            | {library: version(library) for library in _LIBRARIES},
+        }
+
+
+def make_plan(options: Options) -> Plan:
+    algo, layers = option_layers(options)
+    given = ChainMap(*reversed(layers))
+    if given.get("env") is None:
+        raise InputError("No environment was named. Give one, as in --env SafetyHalfCheetahVelocity-v1.")
+    run = build(RunSettings, given)
+    env = EnvSpec(given["env"], env_arguments(layers), run.max_episode_steps)
+    given.maps.append(PRESETS.get(env.task_name or "", {}))
+    learning = build(LearningSettings, given)
+    facts = env.probe()
+    given.maps.append({"max_kl": round(KL_PER_ACTION * math.prod(facts.action_space.shape), 10)})
+    algorithm = build(ALGORITHMS[algo], given)
+
+    constrained = isinstance(algorithm, ConstrainedSettings)
+    if constrained and not (facts.own_constraint or given.get("cost") or given.get("constraints")):
+        raise InputError(
+            f"{algo} needs a cost, and the info of {env.name} has no key 'cost'. It holds: "
+            f"{', '.join(map(str, facts.info_keys)) or 'nothing'}. Add one with --cost file.py:function or "
+            "--cost info:KEY, or train without limits by --algo trpo or ppo."
+        )
+    costs = resolve_constraints(
+        layers,
+        facts.own_constraint,
+        gamma=learning.gamma,
+        gae_lambda=learning.gae_lambda,
+        need_limits=constrained,
+    )
+    for cost in costs:
+        if isinstance(cost.cost, str) and references.is_reference(cost.cost):
+            references.load(cost.cost)
+    name = re.sub(r"[^\w.-]", "", f"{algo}-{env.name}-seed{run.seed}-{time.strftime('%Y%m%d-%H%M%S')}")
+    return Plan(
+        algo=algo,
+        env=env,
+        facts=facts,
+        costs=costs,
+        run=run,
+        learning=learning,
+        algorithm=algorithm,
+        workers=worker_count(run.workers, learning.copies),
+        out=checked("--out", Path, given.get("out", Path("runs", name))).expanduser(),
+        overwrite=checked("--overwrite", bool, given.get("overwrite", False)),
+        quiet=checked("--quiet", bool, given.get("quiet", False)),
+    )

@@ -1,0 +1,89 @@
+"""A run's running totals, the rows that it logs, and the warnings that they call for."""
+
+import math
+import time
+import warnings
+
+import numpy as np
+
+from safe_po.errors import SafePOError, SafePOWarning
+from safe_po.ops import Array
+from safe_po.rollout.episodes import Rollout
+from safe_po.training.plan import Plan
+
+
+class Tally:
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self._started = time.perf_counter()
+        self._previous_costs = np.full(len(plan.costs), math.nan)
+        self._warned: set[str] = set()
+        self.iteration = 0
+        self.steps = 0
+        self.typical_length: float | None = None
+        self.largest_step_costs = {cost.name: -math.inf for cost in plan.costs}
+
+    def check(self, rollout: Rollout) -> None:
+        """Say what the user should know of a rollout before it is learnt from."""
+        if not len(rollout.lengths):
+            raise SafePOError(
+                "The simulation diverged in every episode of a batch, which leaves nothing to learn from. "
+                "Shorten the model's timestep, or weaken its actuators."
+            )
+        if len(rollout.diverged_lengths):
+            self._warn_once(
+                "diverged",
+                f"The simulation diverged in iteration {self.iteration + 1}. Such episodes are left out of "
+                "learning and of the logs; the column `diverged` of progress.csv counts them.",
+            )
+        for cost, largest in zip(self._plan.costs, rollout.signals[:, 1:].max(axis=0), strict=True):
+            self.largest_step_costs[cost.name] = largest = max(self.largest_step_costs[cost.name], largest)
+            # At the limit, a batch holds limit × episodes of cost, which may be less than one step's worth.
+            if cost in self._plan.enforced and cost.limit and 0 < cost.limit * len(rollout.lengths) < largest:
+                steps = math.ceil(3 * largest / cost.limit * rollout.lengths.mean())
+                self._warn_once(
+                    f"rare {cost.name}",
+                    f"A batch of {len(rollout.lengths)} episodes is too small to see {cost.name!r} as rarely as "
+                    f"its limit allows, so learning will be noisy. Try --batch-size {steps} or more.",
+                )
+
+    def count(self, rollout: Rollout, metrics: dict[str, float]) -> tuple[dict[str, float], dict[str, Array]]:
+        """Add an iteration, and return its row of progress.csv and its columns of episodes.csv."""
+        specs = self._plan.costs
+        returns, undiscounted = rollout.returns(), rollout.episode_costs()
+        costs = rollout.episode_costs([spec.discount for spec in specs])
+        episodes = {
+            "steps": self.steps + np.cumsum(rollout.lengths),
+            "return": returns,
+            "length": rollout.lengths,
+        }
+        self.iteration += 1
+        self.steps += rollout.steps
+        self.typical_length = float(rollout.lengths.mean())
+        row = {
+            "iteration": self.iteration,
+            "steps": self.steps,
+            "seconds": round(time.perf_counter() - self._started, 3),
+            "return": returns.mean(),
+            "length": self.typical_length,
+        }
+        diagnostics = {"episodes": len(returns), "diverged": len(rollout.diverged_lengths), **metrics}
+        for spec, cost, plain, before in zip(
+            specs, costs.T, undiscounted.T, self._previous_costs, strict=True
+        ):
+            watched = spec.limit is None
+            episodes[f"cost.{spec.name}"] = cost
+            row[f"cost.{spec.name}"], row[f"cost_std.{spec.name}"] = cost.mean(), cost.std()
+            row[f"limit.{spec.name}"] = math.nan if watched else spec.limit
+            row[f"violation_rate.{spec.name}"] = math.nan if watched else (cost > spec.limit).mean()
+            diagnostics[f"realised_change.{spec.name}"] = cost.mean() - before
+            if spec.discount < 1:
+                episodes[f"cost_undiscounted.{spec.name}"] = plain
+                diagnostics[f"cost_undiscounted.{spec.name}"] = plain.mean()
+        self._previous_costs = costs.mean(axis=0)
+        return row | diagnostics, episodes
+
+    def _warn_once(self, topic: str, message: str) -> None:
+        if topic not in self._warned:
+            self._warned.add(topic)
+            warnings.warn(message, SafePOWarning, stacklevel=1)
