@@ -14,15 +14,16 @@ class Outcome(NamedTuple):
 
     obs: Array  # flat
     reward: Array
-    terminated: Array
-    truncated: Array
-    diverged: Array  # where set, the rest of the row means nothing
+    # Lists, since for a few copies they are much quicker to test than arrays.
+    terminated: list[bool]
+    truncated: list[bool]
+    diverged: list[bool]  # where set, the rest of the row means nothing
     cost: Array | None  # info["cost"], where it can be had without building the dicts
     infos: Callable[[], list[dict[str, Any]]]
 
 
 class Copies(Protocol):
-    """Copies never reset themselves, and the caller enforces `horizon`."""
+    """Copies never reset themselves. The caller enforces `horizon`, and names copies in rising order."""
 
     observation_space: Box
     action_space: Box

@@ -47,7 +47,8 @@ class Simulations:
         self._contact_forces = contact_forces or "cfrc_ext" in robot.fields
         # Attribute access on MjData is slow, so take each view once.
         self._views = {
-            name: [getattr(data, name) for data in self.data] for name in ("qpos", "qvel", *robot.fields)
+            name: [getattr(data, name)[None] for data in self.data]
+            for name in ("qpos", "qvel", *robot.fields)
         }
         self._controls = [data.ctrl for data in self.data]
         self._instabilities = [instability_counts(data) for data in self.data]
@@ -71,14 +72,15 @@ class Simulations:
 
     def step(self, copies: Sequence[int], actions: Array) -> None:
         # No mj_forward afterwards: the -v4 rewards use body positions that lag by one substep.
-        for copy, action in zip(copies, actions, strict=True):
-            self._controls[copy][:] = action
+        controls = actions.astype(np.float64)
+        for row, copy in enumerate(copies):
+            self._controls[copy][:] = controls[row]
             mujoco.mj_step(self.model, self.data[copy], self.robot.frame_skip)
             if self._contact_forces:
                 mujoco.mj_rnePostConstraint(self.model, self.data[copy])
 
     def read(self, copies: Sequence[int]) -> State:
-        return {name: np.array([views[copy] for copy in copies]) for name, views in self._views.items()}
+        return {name: np.concatenate([views[copy] for copy in copies]) for name, views in self._views.items()}
 
-    def diverged(self, copies: Sequence[int]) -> Array:
-        return np.array([any(self._instabilities[copy].tolist()) for copy in copies])
+    def diverged(self, copies: Sequence[int]) -> list[bool]:
+        return [any(self._instabilities[copy].tolist()) for copy in copies]

@@ -44,29 +44,23 @@ def _mass_centre_xy(state: State, masses: Array) -> Array:
     return (state["xipos"][:, :, :2] * masses[:, None]).sum(axis=1) / masses.sum()
 
 
-def _hopper_fallen(state: State) -> Array:
-    qpos = state["qpos"]
-    largest = np.abs(_joints(state, hidden=2)).max(axis=1)
-    return (qpos[:, 1] <= 0.7) | (np.abs(qpos[:, 2]) >= 0.2) | (largest >= 100)
+# On one simulation's plain floats, these tests take a fraction of the time of their array forms.
 
 
-def _walker_fallen(state: State) -> Array:
-    height, pitch = state["qpos"][:, 1], state["qpos"][:, 2]
-    return (height <= 0.8) | (height >= 2.0) | (np.abs(pitch) >= 1.0)
+def _hopper_upright(qpos: list[float], qvel: list[float]) -> bool:
+    return qpos[1] > 0.7 and abs(qpos[2]) < 0.2 and max(map(abs, qpos[2:] + qvel)) < 100
 
 
-def _ant_fallen(state: State) -> Array:
-    height = state["qpos"][:, 2]
-    return (height < 0.2) | (height > 1.0)
+def _walker_upright(qpos: list[float], qvel: list[float]) -> bool:
+    return 0.8 < qpos[1] < 2.0 and abs(qpos[2]) < 1.0
 
 
-def _humanoid_fallen(state: State) -> Array:
-    height = state["qpos"][:, 2]
-    return (height <= 1.0) | (height >= 2.0)
+def _ant_upright(qpos: list[float], qvel: list[float]) -> bool:
+    return 0.2 <= qpos[2] <= 1.0
 
 
-def _never_fallen(state: State) -> Array:
-    return np.zeros(len(state["qpos"]), dtype=bool)
+def _humanoid_upright(qpos: list[float], qvel: list[float]) -> bool:
+    return 1.0 < qpos[2] < 2.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,8 +69,8 @@ class Robot:
     frame_skip: int
     observe: Callable[[State], Array]
     position: Callable[[State, Array], Array]
-    fallen: Callable[[State], Array] = _never_fallen
-    fields: tuple[str, ...] = ()  # what the three functions read besides qpos and qvel
+    upright: Callable[[list[float], list[float]], bool] | None = None  # None for a robot that cannot fall
+    fields: tuple[str, ...] = ()  # what `observe` and `position` read besides qpos and qvel
     forward_weight: float = 1.0
     control_weight: float
     alive_bonus: float = 0.0
@@ -84,13 +78,18 @@ class Robot:
     normal_reset_speeds: bool = False
     reward_keys: Mapping[str, str] = field(default_factory=dict)  # info key -> reward term
 
+    def fallen(self, state: State) -> list[bool]:
+        if self.upright is None:
+            return [False] * len(state["qpos"])
+        return [not upright for upright in map(self.upright, state["qpos"].tolist(), state["qvel"].tolist())]
+
 
 HOPPER = Robot(
     xml="hopper.xml",
     frame_skip=4,
     observe=partial(_joints, hidden=1, speed_cap=10.0),
     position=_root_x,
-    fallen=_hopper_fallen,
+    upright=_hopper_upright,
     control_weight=1e-3,
     alive_bonus=1.0,
     reset_noise=5e-3,
@@ -110,7 +109,7 @@ WALKER = Robot(
     frame_skip=4,
     observe=partial(_joints, hidden=1, speed_cap=10.0),
     position=_root_x,
-    fallen=_walker_fallen,
+    upright=_walker_upright,
     control_weight=1e-3,
     alive_bonus=1.0,
     reset_noise=5e-3,
@@ -129,7 +128,7 @@ ANT = Robot(
     frame_skip=5,
     observe=partial(_joints, hidden=2),
     position=_torso_xy,
-    fallen=_ant_fallen,
+    upright=_ant_upright,
     fields=("xpos",),
     control_weight=0.5,
     alive_bonus=1.0,
@@ -147,7 +146,7 @@ HUMANOID = Robot(
     frame_skip=5,
     observe=_humanoid_observation,
     position=_mass_centre_xy,
-    fallen=_humanoid_fallen,
+    upright=_humanoid_upright,
     fields=("xipos", "ctrl", *_HUMANOID_SENSES),
     forward_weight=1.25,
     control_weight=0.1,

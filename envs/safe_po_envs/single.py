@@ -34,7 +34,7 @@ class TaskEnv(gymnasium.Env[Array, Array]):
         info = outcome.infos()[0]
         if outcome.diverged[0]:
             return outcome.obs[0], 0.0, True, False, info | {"cost": 1.0, "diverged": True}
-        return outcome.obs[0], float(outcome.reward[0]), bool(outcome.terminated[0]), False, info
+        return outcome.obs[0], float(outcome.reward[0]), outcome.terminated[0], False, info
 
     def set_state(self, qpos: Array, qvel: Array) -> None:
         self._copies.simulations.set_state(0, qpos, qvel)

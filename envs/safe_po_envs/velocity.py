@@ -39,7 +39,7 @@ class VelocityCopies:
         self._robot, self._planar, self._threshold = task.robot, task.planar, threshold
         self._masses = simulations.model.body_mass
         state = simulations.read(range(len(simulations.data)))
-        self._positions = list(self._robot.position(state, self._masses))
+        self._positions = self._robot.position(state, self._masses).copy()
         low, high = simulations.model.actuator_ctrlrange.astype(np.float32).T
         self.action_space = Box(low, high)
         self.observation_space = Box(-np.inf, np.inf, self._robot.observe(state).shape[1:], np.float64)
@@ -56,24 +56,22 @@ class VelocityCopies:
 
     def step(self, copies: Sequence[int], actions: Array) -> Outcome:
         robot, simulations = self._robot, self.simulations
-        before = np.array([self._positions[copy] for copy in copies])
         simulations.step(copies, actions)
         state = simulations.read(copies)
         position = robot.position(state, self._masses)
-        for copy, row in zip(copies, position, strict=True):
-            self._positions[copy] = row
-
-        velocity = (position - before) / simulations.dt
+        rows = slice(None) if len(copies) == len(self._positions) else copies  # slices are quicker
+        velocity = (position - self._positions[rows]) / simulations.dt
+        self._positions[rows] = position
         measured = np.hypot(velocity[:, 0], velocity[:, 1]) if self._planar else velocity[:, 0]
         cost = (measured > self._threshold).astype(np.float64)
         forward = robot.forward_weight * velocity[:, 0]
         # Humanoid-v4 squares the float64 controls; the others square the action in its own precision.
-        control = -robot.control_weight * np.square(state.get("ctrl", actions)).sum(axis=1)
+        control = -robot.control_weight * np.add.reduce(np.square(state.get("ctrl", actions)), axis=1)
         return Outcome(
             obs=robot.observe(state),
             reward=forward + robot.alive_bonus + control,
             terminated=robot.fallen(state),
-            truncated=np.zeros(len(copies), dtype=bool),
+            truncated=[False] * len(copies),
             diverged=simulations.diverged(copies),
             cost=cost,
             infos=partial(self._infos, position, velocity, measured, cost, forward, control),

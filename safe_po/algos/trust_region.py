@@ -6,7 +6,8 @@ from functools import partial
 import numpy as np
 import torch
 
-from safe_po.nets.flat import fisher_product, flat_gradient, flat_parameters, set_flat_parameters, to_numpy
+from safe_po.nets.fisher import fisher_product
+from safe_po.nets.flat import flat_gradient, flat_parameters, set_flat_parameters, to_numpy
 from safe_po.nets.gaussian import GaussianPolicy
 from safe_po.ops import Array
 from safe_po.ops.line_search import line_search

@@ -1,56 +1,103 @@
 """One value network for the reward and one for each cost. They share no weights, only their matmuls."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from safe_po.nets.flat import to_numpy
 from safe_po.nets.mlp import linear_layers, mlp
 from safe_po.ops import Array
 
+_CLIP = 10.0  # ReLU would carry an outlying observation straight into the value
+_BLOCK = 1024  # rows at a time, so that activations stay in the CPU's cache
+_BETAS = (0.9, 0.999)
 
-class Critics(nn.Module):
-    """Column 0 values the reward. The others value costs, and also see elapsed time."""
 
-    sees_time: Tensor
+class Critics:
+    """Column 0 values the reward. The others value costs, and also see elapsed time.
 
-    def __init__(self, inputs: int, hidden: Sequence[int], columns: int, generator: torch.Generator) -> None:
-        super().__init__()
+    Fitting them is the largest part of an update. So they use ReLU, as tanh takes longer than the matmuls,
+    and have their own backward pass and Adam step, as autograd and torch.optim would double the time.
+    """
+
+    def __init__(
+        self,
+        obs_size: int,
+        hidden: Sequence[int],
+        columns: int,
+        generator: torch.Generator,
+        device: torch.device,
+    ) -> None:
         # Zero output layers: a cost that never occurs has a value of exactly zero, in any unit.
-        networks = [linear_layers(mlp([inputs, *hidden, 1], generator, 0.0)) for _ in range(columns)]
-        depths = list(zip(*networks, strict=True))
-        self.weights = nn.ParameterList(torch.stack([layer.weight for layer in depth]) for depth in depths)
-        self.biases = nn.ParameterList(torch.stack([layer.bias for layer in depth]) for depth in depths)
-        self.time_weights = nn.Parameter(torch.zeros_like(self.biases[0]))
-        self.register_buffer("sees_time", (torch.arange(columns) > 0).float()[:, None])
+        networks = [linear_layers(mlp([obs_size + 1, *hidden, 1], generator, 0.0)) for _ in range(columns)]
+        stacks = [
+            torch.stack([getattr(layer, part).detach() for layer in depth])
+            for depth in zip(*networks, strict=True)
+            for part in ("weight", "bias")
+        ]
+        self.parameters = torch.cat([stack.flatten() for stack in stacks]).to(device)
+        pieces = self.parameters.split([stack.numel() for stack in stacks])
+        views = [piece.view_as(stack) for piece, stack in zip(pieces, stacks, strict=True)]
+        self.weights, self.biases = views[::2], views[1::2]  # [columns, out, in] and [columns, out]
+        self.weights[0][0, :, -1] = 0.0  # time is the last input, and `gradient` keeps the reward blind to it
+        self._momentum, self._power = torch.zeros_like(self.parameters), torch.zeros_like(self.parameters)
+        self._adam_steps = 0
         # The networks predict standardised values.
         self._mean, self._std, self._largest_std = np.zeros(columns), np.ones(columns), np.zeros(columns)
 
-    def forward(self, obs: Tensor, time: Tensor) -> Tensor:
-        """Standardised values, [columns, N]."""
-        first = torch.cat((self.weights[0], (self.time_weights * self.sees_time)[..., None]), dim=2)
-        inputs = torch.cat((obs, time[:, None]), dim=1).T.expand(len(first), -1, -1)
-        hidden = torch.baddbmm(self.biases[0][..., None], first, inputs)
-        for depth in range(1, len(self.weights)):
-            hidden = torch.baddbmm(self.biases[depth][..., None], self.weights[depth], torch.tanh(hidden))
-        return hidden[:, 0]
+    @staticmethod
+    def inputs(obs: Tensor, elapsed: Array) -> Tensor:
+        """From scaled observations, and the share of the horizon that has passed."""
+        time = torch.from_numpy(4 * elapsed - 2).to(obs)  # about as spread as a scaled feature
+        return torch.cat((obs, time[:, None]), dim=1).clamp_(-_CLIP, _CLIP)
 
-    def values(self, obs: Tensor, time: Tensor) -> Array:
+    def values(self, inputs: Tensor) -> Array:
         """Values in the signals' own units, [N, columns]."""
-        with torch.no_grad():
-            return to_numpy(self(obs, time)).T * self._std + self._mean
+        blocks = [self._activations(block)[-1] for block in inputs.split(_BLOCK)]
+        return to_numpy(torch.cat(blocks, dim=1))[..., 0].T * self._std + self._mean
 
-    def standardise(self, targets: Array) -> Tensor:
+    def fit(self, inputs: Tensor, targets: Array, minibatches: Iterable[Tensor], lr: float) -> None:
+        standardised = self._standardise(targets)
+        for rows in minibatches:
+            rows = rows.to(inputs.device)
+            gradient = self.gradient(inputs.index_select(0, rows), standardised.index_select(1, rows))
+            self._adam_steps += 1
+            first, second = (1 - beta**self._adam_steps for beta in _BETAS)
+            self._momentum.lerp_(gradient, 1 - _BETAS[0])
+            self._power.lerp_(gradient.square_(), 1 - _BETAS[1])
+            self.parameters.addcdiv_(
+                self._momentum, (self._power / second).sqrt_().add_(1e-8), value=-lr / first
+            )
+
+    def gradient(self, inputs: Tensor, standardised: Tensor) -> Tensor:
+        """The flat gradient of half the mean squared error against targets [columns, N]."""
+        *activations, predicted = self._activations(inputs)
+        slope = (predicted - standardised[..., None]) / len(inputs)
+        pieces: list[Tensor] = []
+        for depth in reversed(range(len(self.weights))):
+            pieces[:0] = torch.bmm(slope.mT, activations[depth]), slope.sum(dim=1)
+            if depth:
+                slope = torch.bmm(slope, self.weights[depth]).mul_(activations[depth].sign_())
+        pieces[0][0, :, -1] = 0.0
+        return torch.cat([piece.flatten() for piece in pieces])
+
+    def _activations(self, inputs: Tensor) -> list[Tensor]:
+        activations = [inputs.expand(len(self._mean), -1, -1)]
+        for depth, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True), start=1):
+            output = torch.baddbmm(bias[:, None], activations[-1], weight.mT)
+            activations.append(output.relu_() if depth < len(self.weights) else output)
+        return activations
+
+    def _standardise(self, targets: Array) -> Tensor:
         """Adopt the mean and spread of `targets` without changing any value, and give them in those units."""
         mean, std = targets.mean(axis=0), np.maximum(targets.std(axis=0), 1e-3 * np.abs(targets).max(axis=0))
         self._largest_std = np.maximum(self._largest_std, std)
         std = np.where(self._largest_std > 0, np.maximum(std, 1e-3 * self._largest_std), 1.0)
         weight, bias = self.weights[-1], self.biases[-1]
-        with torch.no_grad():
-            ratio = torch.from_numpy(self._std / std).to(weight)
-            weight.mul_(ratio[:, None, None])
-            bias.mul_(ratio[:, None]).add_(torch.from_numpy((self._mean - mean) / std).to(bias)[:, None])
+        ratio = torch.from_numpy(self._std / std).to(weight)
+        weight.mul_(ratio[:, None, None])
+        bias.mul_(ratio[:, None]).add_(torch.from_numpy((self._mean - mean) / std).to(bias)[:, None])
         self._mean, self._std = mean, std
-        return torch.from_numpy(((targets - mean) / std).T).to(weight)
+        return torch.from_numpy(((targets - mean) / std).T).to(weight).contiguous()

@@ -1,6 +1,6 @@
-"""A module's parameters, gradients and Fisher products as flat float64 NumPy vectors."""
+"""A module's parameters and gradients as flat float64 NumPy vectors."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 import numpy as np
 import torch
@@ -14,7 +14,7 @@ def to_numpy(tensor: Tensor) -> Array:
 
 
 def flat_parameters(module: nn.Module) -> Array:
-    return to_numpy(_flatten(module.parameters()))
+    return to_numpy(flatten(module.parameters()))
 
 
 def set_flat_parameters(module: nn.Module, vector: Array) -> None:
@@ -27,28 +27,11 @@ def set_flat_parameters(module: nn.Module, vector: Array) -> None:
 
 def flat_gradient(scalar: Tensor, module: nn.Module) -> Array:
     """The gradient of `scalar`, zero for unused parameters. The graph is kept, for further gradients."""
-    return to_numpy(_gradient(scalar, module, differentiable=False))
-
-
-def fisher_product(policy: nn.Module, obs: Tensor, damping: float) -> Callable[[Array], Array]:
-    """v -> (H + damping·I)·v, with H the Hessian of the mean KL(old ‖ new) over `obs` at new = old."""
-    current = policy(obs)
-    slope = _gradient(current.detach().kl(current).mean(), policy, differentiable=True)
-
-    def product(vector: Array) -> Array:
-        return flat_gradient(slope @ torch.from_numpy(vector).to(slope), policy) + damping * vector
-
-    return product
-
-
-def _gradient(scalar: Tensor, module: nn.Module, differentiable: bool) -> Tensor:
     parameters = list(module.parameters())
-    return _flatten(
-        torch.autograd.grad(
-            scalar, parameters, retain_graph=True, create_graph=differentiable, materialize_grads=True
-        )
+    return to_numpy(
+        flatten(torch.autograd.grad(scalar, parameters, retain_graph=True, materialize_grads=True))
     )
 
 
-def _flatten(tensors: Iterable[Tensor]) -> Tensor:
+def flatten(tensors: Iterable[Tensor]) -> Tensor:
     return torch.cat([tensor.reshape(-1) for tensor in tensors])

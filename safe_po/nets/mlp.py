@@ -7,7 +7,11 @@ import torch
 from torch import nn
 
 
-def mlp(sizes: Sequence[int], generator: torch.Generator, output_gain: float = 1.0) -> nn.Sequential:
+class MLP(nn.Sequential):
+    """What `mlp` builds. Its known shape lets the Fisher product take a short cut."""
+
+
+def mlp(sizes: Sequence[int], generator: torch.Generator, output_gain: float = 1.0) -> MLP:
     """Linear layers of the given sizes with tanh between them, orthogonal weights and zero biases."""
     modules: list[nn.Module] = []
     for depth, (inputs, outputs) in enumerate(pairwise(sizes), start=2):
@@ -17,7 +21,7 @@ def mlp(sizes: Sequence[int], generator: torch.Generator, output_gain: float = 1
         nn.init.orthogonal_(layer.weight, gain=gain, generator=generator)  # type: ignore[arg-type]
         nn.init.zeros_(layer.bias)
         modules += [layer, nn.Tanh()]
-    return nn.Sequential(*modules[:-1])
+    return MLP(*modules[:-1])
 
 
 def linear_layers(network: nn.Module) -> list[nn.Linear]:

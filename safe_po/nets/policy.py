@@ -61,21 +61,28 @@ class Actor:
         self.layers, self.log_std, self.scaling = layers, log_std, scaling
         self.observation_shape, self.low, self.high = observation_shape, low, high
         self.std = np.exp(log_std)
+        # What follows runs at every step, so scaling is folded into the first layer, in float64.
+        weight, bias = layers[0]
+        weight = weight / scaling.std[:, None]
+        self._first = weight, bias - (scaling.mean[:, None] * weight).sum(axis=0)
         bounded = np.isfinite(low) & np.isfinite(high)
         bottom, top = np.where(bounded, low, -1), np.where(bounded, high, 1)
         self._centre, self._half_range = top / 2 + bottom / 2, top / 2 - bottom / 2
+        self._needs_mapping = low.dtype != np.float32 or (bottom != -1).any() or (top != 1).any()
 
     def means(self, obs: Array) -> Array:
         # A stack of one-row products gives a row the same bits whatever shares its batch.
-        hidden = self.scaling(obs)[:, None]
-        for weight, bias in self.layers[:-1]:
-            hidden = np.tanh(hidden @ weight + bias)
-        weight, bias = self.layers[-1]
-        return (hidden @ weight + bias)[:, 0]
+        hidden = (obs[:, None] @ self._first[0] + self._first[1]).astype(np.float32)
+        for weight, bias in self.layers[1:]:
+            hidden = np.tanh(hidden, out=hidden) @ weight
+            hidden += bias
+        return hidden[:, 0]
 
     def actions(self, samples: Array) -> Array:
-        actions = self._centre + self._half_range * samples.reshape(-1, *self.low.shape)
-        return np.minimum(np.maximum(actions, self.low), self.high).astype(self.low.dtype, copy=False)
+        actions = samples.reshape(-1, *self.low.shape)
+        if self._needs_mapping:
+            actions = (self._centre + self._half_range * actions).astype(self.low.dtype)
+        return np.minimum(np.maximum(actions, self.low), self.high)
 
     def arrays(self) -> dict[str, Array]:
         arrays = {

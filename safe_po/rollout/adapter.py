@@ -41,9 +41,8 @@ class GymnasiumCopies:
 
     def step(self, copies: Sequence[int], actions: Array) -> Outcome:
         rows = [self._step(copy, action) for copy, action in zip(copies, actions, strict=True)]
-        *columns, infos = zip(*rows, strict=True)
-        obs, reward, terminated, truncated, diverged = map(np.array, columns)
-        return Outcome(obs, reward, terminated, truncated, diverged, None, lambda: list(infos))
+        obs, reward, terminated, truncated, diverged, infos = map(list, zip(*rows, strict=True))
+        return Outcome(np.array(obs), np.array(reward), terminated, truncated, diverged, None, lambda: infos)
 
     def _step(self, copy: int, action: Array) -> tuple[Array, float, bool, bool, bool, dict[str, Any]]:
         result = _call("step", self._envs[copy].step, action.copy())

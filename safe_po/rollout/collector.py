@@ -1,5 +1,6 @@
 """One process's share of a rollout: its environment copies, stepped together."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
@@ -14,10 +15,17 @@ from safe_po.rollout.costs import CostMeter, info_key
 from safe_po.rollout.environment import EnvSpec
 from safe_po.rollout.episodes import Rollout
 from safe_po.settings.constraints import CostSpec
+from safe_po_envs.batch import Outcome
 from safe_po_envs.physics import mujoco_log
 
 ENDLESS = 100_000  # an episode this long, with no time limit, is taken never to end
+_NO_TIME_LIMIT = (
+    f"An episode had not ended after {ENDLESS:,} steps, so the environment seems to have no time limit. "
+    "Set one with --max-episode-steps."
+)
 _NOISE_BLOCK = 250
+
+_Tick = tuple[list[int], Array, Array, Array, Array]  # the copies playing, obs, samples, rewards, costs
 
 
 class Stream(IntEnum):
@@ -60,60 +68,67 @@ class Collector:
         with mujoco_log(console=False):  # divergence is counted and reported here instead
             return _assemble(*self._play(request))
 
-    def _play(self, request: Request) -> tuple[list[tuple[Array, ...]], list[_Ending]]:
+    def _play(self, request: Request) -> tuple[list[_Tick], list[_Ending]]:
         actor, copies = request.actor, self._copies
         numbers = [number for number in self._numbers if number < request.copies]
         rngs = [np.random.default_rng((*request.stream, number)) for number in numbers]
-        active = np.arange(len(numbers))
-        playing: list[int] = active.tolist()
+        playing = list(range(len(numbers)))
         obs = np.array([self._reset(copy, rngs[copy]) for copy in playing])
-        t = np.zeros(len(playing), dtype=np.int64)
+        t = [0] * len(playing)
         last_t = (copies.horizon or ENDLESS) - 1
-        ticks: list[tuple[Array, ...]] = []
+        noise = np.zeros(0)
+        ticks: list[_Tick] = []
         endings: list[_Ending] = []
         while playing:
             samples = actor.means(obs)
             if not request.deterministic:
                 if len(ticks) % _NOISE_BLOCK == 0:
                     shape = (_NOISE_BLOCK, len(actor.std))
-                    noise = actor.std * np.stack([rng.standard_normal(shape, np.float32) for rng in rngs], 1)
-                samples += noise[len(ticks) % _NOISE_BLOCK].take(active, axis=0)
+                    noise = actor.std * np.stack(
+                        [rngs[i].standard_normal(shape, np.float32) for i in playing], 1
+                    )
+                samples += noise[len(ticks) % _NOISE_BLOCK]
             actions = actor.actions(samples)
             outcome = copies.step(playing, actions)
-            if not np.isfinite(outcome.obs.sum() + outcome.reward.sum()):
-                for row in np.flatnonzero(~outcome.diverged):
-                    self._require_finite("observation", outcome.obs[row], playing[row], f"at step {t[row]}")
-                    self._require_finite("reward", outcome.reward[row], playing[row], f"at step {t[row]}")
-            truncated = outcome.truncated | (t >= last_t)
+            if not math.isfinite(np.vdot(outcome.obs, outcome.obs) + sum(outcome.reward.tolist())):
+                self._require_finite_step(outcome, playing, t)
+            truncated = [cut or time >= last_t for cut, time in zip(outcome.truncated, t, strict=True)]
             costs = self._meter.measure(playing, t, obs, actions, outcome, truncated)
-            ticks.append((active, obs, samples, outcome.reward, costs))
-            obs, t = outcome.obs, t + 1
-
-            ended = outcome.terminated | truncated | outcome.diverged
-            if not ended.any():
+            ticks.append((playing, obs, samples, outcome.reward, costs))
+            obs, t = outcome.obs, [time + 1 for time in t]
+            if not any(outcome.terminated + truncated + outcome.diverged):
                 continue
-            going_on = np.ones(len(playing), dtype=bool)
-            for row in np.flatnonzero(ended):
-                copy, length = playing[row], int(t[row])
-                if copies.horizon is None and length >= ENDLESS:
-                    raise InputError(
-                        f"An episode had not ended after {ENDLESS:,} steps, so the environment seems to have "
-                        "no time limit. Set one with --max-episode-steps."
-                    )
-                endings.append(
-                    _Ending(copy, length, outcome.terminated[row], outcome.diverged[row], obs[row].copy())
-                )
-                going_on[row] = len(ticks) + (request.typical_length or length) / 2 <= request.quota
-                if going_on[row]:
+
+            going_on = []
+            for row, (copy, length) in enumerate(zip(playing, t, strict=True)):
+                terminated, diverged = outcome.terminated[row], outcome.diverged[row]
+                if terminated or truncated[row] or diverged:
+                    if copies.horizon is None and length >= ENDLESS:
+                        raise InputError(_NO_TIME_LIMIT)
+                    endings.append(_Ending(copy, length, terminated, diverged, obs[row].copy()))
+                    if len(ticks) + (request.typical_length or length) / 2 > request.quota:
+                        continue
                     obs[row], t[row] = self._reset(copy, rngs[copy]), 0
-            active, obs, t = active[going_on], obs[going_on], t[going_on]
-            playing = active.tolist()
+                going_on.append(row)
+            if len(going_on) < len(playing):
+                playing, t, obs = (
+                    [playing[row] for row in going_on],
+                    [t[row] for row in going_on],
+                    obs[going_on],
+                )
+                noise = noise if request.deterministic else noise[:, going_on]
         return ticks, endings
 
     def _reset(self, copy: int, rng: np.random.Generator) -> Array:
         obs = self._copies.reset(copy, rng)
         self._require_finite("observation", obs, copy, "at the reset")
         return obs
+
+    def _require_finite_step(self, outcome: Outcome, playing: list[int], t: list[int]) -> None:
+        for row, copy in enumerate(playing):
+            if not outcome.diverged[row]:
+                self._require_finite("observation", outcome.obs[row], copy, f"at step {t[row]}")
+                self._require_finite("reward", outcome.reward[row], copy, f"at step {t[row]}")
 
     def _require_finite(self, signal: str, values: Array, copy: int, when: str) -> None:
         if not np.isfinite(values).all():
@@ -123,7 +138,7 @@ class Collector:
             )
 
 
-def _assemble(ticks: list[tuple[Array, ...]], endings: list[_Ending]) -> Rollout:
+def _assemble(ticks: list[_Tick], endings: list[_Ending]) -> Rollout:
     """From the order in which steps were taken to the order of copies."""
     owners, obs, samples, rewards, costs = (np.concatenate(column) for column in zip(*ticks, strict=True))
     endings = sorted(endings, key=lambda ending: ending.copy)

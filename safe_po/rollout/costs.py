@@ -50,7 +50,13 @@ class CostMeter:
         self._previous_actions: dict[int, Array] = {}
 
     def measure(
-        self, active: Sequence[int], t: Array, obs: Array, actions: Array, outcome: Outcome, truncated: Array
+        self,
+        active: Sequence[int],
+        t: list[int],
+        obs: Array,
+        actions: Array,
+        outcome: Outcome,
+        truncated: list[bool],
     ) -> Array:
         """Costs, [copies, K]."""
         if self._only_own_cost and outcome.cost is not None:
@@ -62,7 +68,7 @@ class CostMeter:
         space = self._copies.observation_space
         before, after = (rows.astype(space.dtype).reshape(-1, *space.shape) for rows in (obs, outcome.obs))
         given = actions.copy()
-        for row, (copy, time, info) in enumerate(zip(active, t.tolist(), outcome.infos(), strict=True)):
+        for row, (copy, time, info) in enumerate(zip(active, t, outcome.infos(), strict=True)):
             if outcome.diverged[row]:
                 continue
             if time == 0:
@@ -74,8 +80,8 @@ class CostMeter:
                 prev_action=self._previous_actions[copy],
                 reward=float(outcome.reward[row]),
                 next_obs=after[row],
-                terminated=bool(outcome.terminated[row]),
-                truncated=bool(truncated[row]),
+                terminated=outcome.terminated[row],
+                truncated=truncated[row],
                 info=info,
                 t=time,
                 state=self._states[copy],

@@ -2,8 +2,10 @@
 
 import math
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 import torch
@@ -47,8 +49,7 @@ class Learner:
         # With a zero output layer, the first rollout's policy is the same under any observation scaling.
         network = mlp([inputs, *settings.hidden, outputs], generator, output_gain=0.0)
         self.policy = GaussianPolicy(network, outputs, settings.log_std).to(self._device)
-        self.critics = Critics(inputs, settings.hidden, 1 + len(plan.enforced), generator).to(self._device)
-        self._critic_optimiser = torch.optim.Adam(self.critics.parameters(), settings.critic_lr, fused=True)
+        self.critics = Critics(inputs, settings.hidden, 1 + len(plan.enforced), generator, self._device)
         self._algorithm = BUILDERS[plan.algo](self.policy, plan.algorithm)
         self._columns = [0, *(1 + plan.costs.index(constraint) for constraint in plan.enforced)]
         self._scaling = Scaling.identity(inputs)
@@ -71,25 +72,34 @@ class Learner:
         )
 
     def learn(self, rollout: Rollout, progress: float, rng: np.random.Generator) -> dict[str, float]:
+        settings = self._plan.learning
         self.rescale(rollout.obs)
-        batch, times, targets = self.estimate(rollout, progress, rng)
-        metrics = self._algorithm.update(batch)
+        batch, inputs, values, targets = self.estimate(rollout, progress, rng)
+        passes = [
+            minibatches(len(inputs), settings.critic_minibatch, rng) for _ in range(settings.critic_epochs)
+        ]
+        # The critics and the policy share nothing that changes, and the workers' cores are idle meanwhile.
+        with ThreadPoolExecutor(1, initializer=torch.set_num_threads, initargs=(1,)) as pool:
+            fitting = pool.submit(self.critics.fit, inputs, targets, chain(*passes), settings.critic_lr)
+            metrics = self._algorithm.update(batch)
+            with torch.no_grad():
+                new = self.policy(batch.obs)
+                predicted = to_numpy(batch.changes(new))[1:] * batch.units
+                metrics |= {"kl": batch.kl(new).item(), "entropy": new.entropy().mean().item()}
+            fitting.result()
         if not np.isfinite(flat_parameters(self.policy)).all():
             raise SafePOError("An update made the policy's weights NaN. Lower --lr, or rescale the rewards.")
-        with torch.no_grad():
-            new = self.policy(batch.obs)
-            predicted = to_numpy(batch.changes(new))[1:] * batch.units
-            metrics |= {"kl": batch.kl(new).item(), "entropy": new.entropy().mean().item()}
-        errors = self._fit_critics(batch.obs, times, targets, rng)
-        metrics["critic_error"] = errors[0]
-        for name, change, error in zip(batch.names, predicted, errors[1:], strict=True):
-            metrics |= {f"critic_error.{name}": error, f"predicted_change.{name}": change}
+        variance = targets.var(axis=0)
+        explained = 1 - (targets - values).var(axis=0) / np.where(variance > 0, variance, np.nan)
+        metrics["explained_variance"] = explained[0]
+        for name, change, share in zip(batch.names, predicted, explained[1:], strict=True):
+            metrics |= {f"explained_variance.{name}": share, f"predicted_change.{name}": change}
         return metrics
 
     def rescale(self, obs: Array) -> None:
         """Merge `obs` into the scaling. First layers absorb the change, so no action or value moves."""
         first = linear_layers(self.policy)[0]
-        layers = ((first.weight, first.bias), (self.critics.weights[0], self.critics.biases[0]))
+        layers = ((first.weight, first.bias), (self.critics.weights[0][..., :-1], self.critics.biases[0]))
         before, priming = self._scaling, self._moments is None
         self._moments = self._moments.merged(Moments.of(obs)) if self._moments else Moments.of(obs)
         self._scaling = Scaling.of(self._moments)
@@ -105,15 +115,18 @@ class Learner:
 
     def estimate(
         self, rollout: Rollout, progress: float, rng: np.random.Generator
-    ) -> tuple[Batch, Tensor, Array]:
-        """The batch, and the elapsed times and value targets that the critics are fitted on."""
+    ) -> tuple[Batch, Tensor, Array, Array]:
+        """The batch, then the critics' inputs, their values, and the targets to fit them to."""
         settings, constraints = self._plan.learning, self._plan.enforced
         rollout = replace(rollout, signals=rollout.signals[:, self._columns])
         self._horizon = self._horizon or int(rollout.lengths.max())
         self._largest_step_costs = np.maximum(self._largest_step_costs, np.abs(rollout.signals[:, 1:]).max(0))
-        obs, times = self._inputs(rollout.obs, rollout.t / self._horizon)
-        values = self.critics.values(obs, times)
-        final_values = self.critics.values(*self._inputs(rollout.final_obs, rollout.lengths / self._horizon))
+        obs, final_obs = (
+            torch.from_numpy(self._scaling(raw)).to(self._device) for raw in (rollout.obs, rollout.final_obs)
+        )
+        inputs = Critics.inputs(obs, rollout.t / self._horizon)
+        values = self.critics.values(inputs)
+        final_values = self.critics.values(Critics.inputs(final_obs, rollout.lengths / self._horizon))
         advantages = estimate_advantages(
             rollout, values, final_values[:, 0], settings.gamma, settings.gae_lambda, constraints
         )
@@ -122,24 +135,7 @@ class Learner:
         batch = build_batch(
             rollout, obs, old, advantages, constraints, self._largest_step_costs, progress, rng
         )
-        return batch, times, values + advantages
-
-    def _inputs(self, obs: Array, elapsed: Array) -> tuple[Tensor, Tensor]:
-        scaled = torch.from_numpy(self._scaling(obs)).to(self._device)
-        return scaled, torch.from_numpy(4 * elapsed - 2).to(scaled)  # about as spread as a scaled feature
-
-    def _fit_critics(self, obs: Tensor, times: Tensor, targets: Array, rng: np.random.Generator) -> Array:
-        """Returns each critic's mean squared error over the last pass, as a share of the targets' variance."""
-        settings, standardised = self._plan.learning, self.critics.standardise(targets)
-        for _ in range(settings.critic_epochs):
-            errors = []
-            for rows in minibatches(len(obs), settings.critic_minibatch, rng):
-                error = (self.critics(obs[rows], times[rows]) - standardised[:, rows]).square().mean(dim=1)
-                self._critic_optimiser.zero_grad()
-                error.sum().backward()
-                self._critic_optimiser.step()
-                errors.append(error.detach())
-        return to_numpy(torch.stack(errors).mean(dim=0))
+        return batch, inputs, values, values + advantages
 
 
 def _usable_device(name: str) -> torch.device:

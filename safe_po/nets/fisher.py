@@ -1,0 +1,54 @@
+"""Fisher products: v -> (H + damping·I)·v, with H the Hessian of the mean KL(old ‖ new) at new = old."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+
+from safe_po.nets.flat import flat_gradient, flatten, to_numpy
+from safe_po.nets.gaussian import GaussianPolicy
+from safe_po.nets.mlp import MLP, linear_layers
+from safe_po.ops import Array
+
+
+def fisher_product(policy: nn.Module, obs: Tensor, damping: float) -> Callable[[Array], Array]:
+    """The product over the states `obs`, at the policy's present parameters."""
+    is_built_in = isinstance(policy, GaussianPolicy) and isinstance(policy.network, MLP)
+    product = _by_hand(policy, obs) if is_built_in else _by_autograd(policy, obs)  # type: ignore[arg-type]
+    return lambda vector: product(torch.from_numpy(vector).to(obs)) + damping * vector
+
+
+def _by_autograd(policy: nn.Module, obs: Tensor) -> Callable[[Tensor], Array]:
+    current = policy(obs)
+    kl = current.detach().kl(current).mean()
+    slope = flatten(
+        torch.autograd.grad(kl, list(policy.parameters()), create_graph=True, materialize_grads=True)
+    )
+    return lambda vector: flat_gradient(slope @ vector, policy)
+
+
+def _by_hand(policy: GaussianPolicy, obs: Tensor) -> Callable[[Tensor], Array]:
+    """J'·diag(1/σ²)·J for the mean and 2·I for log σ, from cached activations: several times faster."""
+    layers = [(layer.weight.detach(), layer.bias.detach()) for layer in linear_layers(policy)]
+    inputs = [obs]
+    for weight, bias in layers[:-1]:
+        inputs.append(torch.addmm(bias, inputs[-1], weight.T).tanh_())
+    slopes = [1 - hidden.square() for hidden in inputs[1:]]
+    precision = torch.exp(-2 * policy.log_std.detach()) / len(obs)
+    sizes = [parameter.numel() for parameter in policy.parameters()]
+
+    def product(vector: Tensor) -> Array:
+        log_std_part, *parts = vector.split(sizes)
+        shift = torch.addmm(parts[1], obs, parts[0].view_as(layers[0][0]).T)
+        for depth, (weight, _) in enumerate(layers[1:], start=1):
+            direct = torch.addmm(parts[2 * depth + 1], inputs[depth], parts[2 * depth].view_as(weight).T)
+            shift = direct.addmm_(shift.mul_(slopes[depth - 1]), weight.T)
+        pull = shift.mul_(precision)
+        pieces: list[Tensor] = []
+        for depth in reversed(range(len(layers))):
+            pieces[:0] = pull.T @ inputs[depth], pull.sum(dim=0)
+            if depth:
+                pull = (pull @ layers[depth][0]).mul_(slopes[depth - 1])
+        return to_numpy(flatten([2 * log_std_part, *pieces]))
+
+    return product
