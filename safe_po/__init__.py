@@ -1,4 +1,4 @@
-"""Safe reinforcement learning by constrained policy optimisation. The names in `__all__` are the public API."""
+"""Safe reinforcement learning by constrained policy optimisation. `__all__` is the whole public API."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

@@ -174,8 +174,8 @@ def _require_fit(actor: Actor, facts: EnvFacts, name: str) -> None:
     same_bounds = np.array_equal(space.low, actor.low) and np.array_equal(space.high, actor.high)
     if facts.observation_space.shape != actor.observation_shape or not same_bounds:
         raise InputError(
-            f"The policy does not fit {name}: it takes observations of shape {actor.observation_shape} and acts "
-            f"between {actor.low} and {actor.high}. Use an environment with those spaces."
+            f"The policy does not fit {name}: it takes observations of shape {actor.observation_shape} "
+            f"and acts between {actor.low} and {actor.high}. Use an environment with those spaces."
         )
 
 

@@ -41,8 +41,9 @@ class VelocityCopies:
         state = simulations.read(range(len(simulations.data)))
         self._positions = self._robot.position(state, self._masses).copy()
         low, high = simulations.model.actuator_ctrlrange.astype(np.float32).T
-        self.action_space = Box(low, high)
-        self.observation_space = Box(-np.inf, np.inf, self._robot.observe(state).shape[1:], np.float64)
+        self.action_space: Box = Box(low, high)
+        shape = self._robot.observe(state).shape[1:]
+        self.observation_space: Box = Box(-np.inf, np.inf, shape, np.float64)
 
     def reset(self, copy: int, rng: np.random.Generator) -> Array:
         self.simulations.reset(copy, rng)

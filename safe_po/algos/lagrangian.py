@@ -37,8 +37,8 @@ class Lagrangian:
         if name not in self._warned:
             self._warned.add(name)
             warnings.warn(
-                f"The multiplier of {name!r} is at its cap, {self._settings.max_multiplier:g}, while the cost "
-                "is over its limit. The limit may be out of reach; if not, raise --max-multiplier.",
+                f"The multiplier of {name!r} is at its cap, {self._settings.max_multiplier:g}, while the "
+                "cost is over its limit. The limit may be out of reach; if not, raise --max-multiplier.",
                 SafePOWarning,
                 stacklevel=1,
             )

@@ -1,4 +1,4 @@
-"""Flags, made from the settings dataclasses. Only the flags given come out, as text: `settings` checks them."""
+"""Flags, made from the settings dataclasses. Only those given come out, as text for `settings` to check."""
 
 import argparse
 import dataclasses

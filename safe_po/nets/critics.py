@@ -93,6 +93,8 @@ class Critics:
     def _standardise(self, targets: Array) -> Tensor:
         """Adopt the mean and spread of `targets` without changing any value, and give them in those units."""
         mean, std = targets.mean(axis=0), np.maximum(targets.std(axis=0), 1e-3 * np.abs(targets).max(axis=0))
+        # A critic that has only ever seen zeros has no values worth keeping.
+        self._mean = np.where(self._largest_std > 0, self._mean, mean)
         self._largest_std = np.maximum(self._largest_std, std)
         std = np.where(self._largest_std > 0, np.maximum(std, 1e-3 * self._largest_std), 1.0)
         weight, bias = self.weights[-1], self.biases[-1]

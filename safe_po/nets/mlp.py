@@ -18,7 +18,7 @@ def mlp(sizes: Sequence[int], generator: torch.Generator, output_gain: float = 1
         with torch.random.fork_rng(devices=[]):  # Linear's own initialisation draws from the global stream
             layer = nn.Linear(inputs, outputs)
         gain = output_gain if depth == len(sizes) else 1.0
-        nn.init.orthogonal_(layer.weight, gain=gain, generator=generator)  # type: ignore[arg-type]
+        nn.init.orthogonal_(layer.weight, gain=gain, generator=generator)
         nn.init.zeros_(layer.bias)
         modules += [layer, nn.Tanh()]
     return MLP(*modules[:-1])

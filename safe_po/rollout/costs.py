@@ -138,7 +138,7 @@ def _function(spec: CostSpec) -> Callable[[Step], Any]:
 
 def _as_number(value: Any) -> float:
     """NaN for anything but a single real number."""
-    if isinstance(value, str | bytes) or getattr(value, "shape", ()):
+    if isinstance(value, str | bytes) or getattr(value, "ndim", 0) > 0:
         return math.nan
     try:
         return float(value)

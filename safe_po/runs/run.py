@@ -51,7 +51,7 @@ class Run:
 
         path = self.path / files.PROGRESS
         try:
-            table = pandas.read_csv(path, float_precision="round_trip")
+            table = pandas.read_csv(path)
         except (OSError, ValueError) as error:
             raise InputError(f"Cannot read {path}: {error}") from error
         if "steps" not in table or not all(map(pandas.api.types.is_numeric_dtype, table.dtypes)):

@@ -25,7 +25,7 @@ class Constraint:
     """A bound on the expected sum of a cost over an episode.
 
     limit: None only watches the cost. Left out, it is the task's own limit, if there is one.
-    cost: a function of a `Step`, a reference to one, or "info:KEY". Left out, the constraint must exist already.
+    cost: a function of a `Step`, a reference to one, or "info:KEY". Leave it out for the task's "cost".
     discount: makes the limit apply to the discounted sum.
     worst: the most that one episode can cost, which the verdict then assumes.
     gamma, gae_lambda: GAE's settings for this cost.
@@ -33,7 +33,7 @@ class Constraint:
 
     name: str
     _: KW_ONLY
-    limit: float | None | _Unset = _Unset.UNSET
+    limit: float | _Unset | None = _Unset.UNSET
     cost: Cost | None = None
     discount: float | None = None
     worst: float | None = None
@@ -185,8 +185,8 @@ def _split(item: Any) -> tuple[str | None, Any]:
 def _complete(name: str, draft: _Draft, gamma: float, gae_lambda: float, need_limits: bool) -> CostSpec:
     if "cost" not in draft:
         raise InputError(
-            f"The constraint {name!r} has no cost function. A run cannot store a lambda, a closure or anything "
-            f"in __main__. Pass Constraint({name!r}, cost=…) from Python, or use --cost file.py:{name}."
+            f"The constraint {name!r} has no cost function. A run cannot store a lambda, a closure or "
+            f"anything in __main__. Pass Constraint({name!r}, cost=…) in Python, or --cost file.py:{name}."
         )
     _check_cost(draft["cost"])
     if need_limits and "limit" not in draft:

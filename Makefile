@@ -1,0 +1,36 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALLED := $(VENV)/.installed
+
+.PHONY: train test lint install benchmark lock
+
+# Pass more flags as ARGS, as in: make train ARGS="--seed 1"
+train: $(INSTALLED)
+	$(BIN)/python scripts/train_cpo.py --env SafetyHalfCheetahVelocity-v1 $(ARGS)
+
+test: $(INSTALLED)
+	$(BIN)/python -m pytest $(ARGS)
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+benchmark: $(INSTALLED)
+	$(BIN)/python scripts/benchmark_speed.py $(ARGS)
+
+install: $(INSTALLED)
+
+$(INSTALLED): requirements.lock setup.cfg
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("safe_po needs Python 3.11 or newer. Name one, as in: make PYTHON=python3.11")'
+	@echo "Installing the pinned packages into $(VENV). This is done once, and takes a few minutes."
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --requirement requirements.lock
+	$(BIN)/python -m pip install --quiet --no-build-isolation --constraint requirements.lock --editable '.[dev]'
+	touch $@
+
+# After changing versions in the environment, pin them. The CPU build's +cpu suffix is dropped.
+lock:
+	$(BIN)/python -m pip freeze --all --exclude-editable --exclude pip | sed 's/+cpu$$//' > requirements.lock

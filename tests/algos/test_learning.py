@@ -1,0 +1,123 @@
+"""Each algorithm against a known optimum, and at the edges."""
+
+import numpy as np
+import pytest
+
+from helpers import first_rollout, quick
+from safe_po import Constraint, SafePOWarning
+from safe_po.nets.flat import flat_parameters
+from safe_po.settings.constraints import MAX_ENFORCED
+from toys import Reach, Scripted
+
+CONSTRAINED = ["cpo", "trpo-lag", "ppo-lag"]
+LONG = {"steps": 48_000, "batch_size": 600, "copies": 20, "eval_episodes": 300, "hidden": 16, "gamma": 0.5}
+
+
+def outcome(run):
+    result = run.evaluation["stochastic"]
+    return result.return_.mean, *(constraint.mean for constraint in result.constraints.values())
+
+
+def options_for(algo):
+    """Small batches take few gradient steps, so PPO needs larger ones; the best multiplier is large here."""
+    return LONG | ({"lr": 0.01} if "ppo" in algo else {}) | ({"ki": 1.0, "kp": 1.0} if "lag" in algo else {})
+
+
+@pytest.mark.parametrize("algo", CONSTRAINED)
+def test_reaches_the_constrained_optimum_with_one_of_two_limits_binding(algo):
+    run = quick(
+        "run", algo, cost="info:second", limit={"cost": 5, "second": 50}, margin=0, **options_for(algo)
+    )
+    mean_return, cost, second = outcome(run)
+    assert cost == pytest.approx(5, abs=0.2)
+    assert second == pytest.approx(9, abs=0.2)
+    assert mean_return == pytest.approx(-6.4, abs=0.7)  # it starts near −19
+
+
+@pytest.mark.parametrize("algo", CONSTRAINED)
+def test_recovers_from_a_start_outside_two_limits_and_aims_inside_the_margin(algo):
+    run = quick(
+        "run", algo, cost="info:second", limit={"cost": 4, "second": 4.5}, margin=0.1, **options_for(algo)
+    )
+    assert outcome(run)[1:] == pytest.approx((3.6, 4.05), abs=0.25)
+    assert {result.verdict for result in run.evaluation["stochastic"].constraints.values()} == {"met"}
+
+
+@pytest.mark.parametrize("algo", ["trpo", "ppo"])
+def test_the_baselines_reach_the_unconstrained_optimum_and_say_how_far_over_they_are(algo):
+    run = quick("run", algo, limit=5, **options_for(algo) | {"steps": 24_000})
+    assert outcome(run) == pytest.approx((0, 9), abs=0.3)
+    assert "limit 5 NOT MET" in str(run)
+    assert f"{outcome(run)[1] - 5:.4g} over the limit" in str(run)
+
+
+def test_the_better_paying_arm_is_picked_as_often_as_the_limit_allows():
+    def two_arms(env):
+        return dict.fromkeys(("reward", "cost"), float(env.action[0] > 0))
+
+    options = LONG | {"steps": 18_000, "eval_episodes": 2000}
+    run = quick("run", env=Scripted(two_arms, horizon=1), limit=0.3, margin=0, **options)
+    assert outcome(run)[1] == pytest.approx(0.3, abs=0.04)
+
+
+@pytest.mark.parametrize("algo", CONSTRAINED)
+@pytest.mark.parametrize("limit", [0.0, 3.0, 5.2])
+def test_updates_are_unchanged_when_a_cost_and_its_limit_are_multiplied_by_1000(algo, limit):
+    def parameters(scale):
+        constraint = Constraint("cost", cost=lambda step: scale * step.info["cost"], limit=scale * limit)
+        learner, rollout = first_rollout(algo, quota=100, constraints=[constraint], margin=0)
+        start = flat_parameters(learner.policy)
+        for seed in range(2):  # the second update uses fitted critics
+            learner.learn(rollout, 0, np.random.default_rng(seed))
+        return flat_parameters(learner.policy) - start
+
+    plain = parameters(1)
+    assert np.linalg.norm(plain) > 0.01
+    assert np.linalg.norm(parameters(1000) - plain) < 1e-3 * np.linalg.norm(plain)
+
+
+@pytest.mark.parametrize("algo", CONSTRAINED)
+@pytest.mark.parametrize("threshold", [np.inf, 0.99], ids=["never", "rare"])
+def test_reward_is_still_learnt_at_limit_zero(algo, threshold):
+    constraint = Constraint("cost", limit=0, cost=lambda step: step.obs[0] * step.action[0] < -threshold)
+    run = quick("run", algo, constraints=[constraint], **options_for(algo) | {"steps": 12_000})
+    assert outcome(run)[0] > -3
+
+
+@pytest.mark.parametrize("algo", CONSTRAINED)
+def test_the_most_constraints_allowed(algo):
+    constraints = [
+        Constraint(f"c{k}", cost=lambda step, k=k: abs(step.action[k % 2] - k / 8), limit=3)
+        for k in range(MAX_ENFORCED)
+    ]
+    progress = quick("run", algo, limit={"cost": None}, constraints=constraints).progress
+    assert (progress["kl"] > 0).all()
+
+
+def test_a_batch_of_129_with_minibatches_of_64():
+    options = {"copies": 1, "batch_size": 129, "minibatch": 64, "critic_minibatch": 64}
+    progress = quick("run", "ppo-lag", Reach(horizon=129), limit=50, **options).progress
+    assert np.isfinite(progress[["kl", "entropy", "explained_variance"]]).all(axis=None)
+
+
+@pytest.mark.parametrize("algo", ["cpo", "trpo", "trpo-lag"])
+def test_no_update_leaves_its_shrinking_trust_region(algo):
+    progress = quick("run", algo, limit=2, steps=2000, max_kl=0.5).progress
+    assert (progress["kl"] <= 0.5 * (1 - 0.9 * (progress["steps"] - 200) / 2000) + 1e-6).all()
+    assert progress["kl"].max() > 0.2
+
+
+def test_cpo_marks_a_recovery_and_lowers_the_cost_in_it():
+    progress = quick("run", limit=1, batch_size=600, steps=1800).progress
+    assert progress["recovery"].all()
+    assert (progress["predicted_change.cost"] < 0).all()
+
+
+def test_a_multiplier_at_its_cap_is_warned_of():
+    with pytest.warns(SafePOWarning, match="multiplier of 'cost' is at its cap"):
+        quick("run", "trpo-lag", limit=1, max_multiplier=0.01)
+
+
+def test_a_batch_too_small_for_a_rare_cost_is_warned_of():
+    with pytest.warns(SafePOWarning, match="too small to see 'cost'.*--batch-size 6000"):
+        quick("run", env=Scripted(lambda env: {"cost": float(env.t == 0)}), limit=0.01)

@@ -1,0 +1,160 @@
+import json
+import os
+import pty
+import signal
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+import pytest
+
+import safe_po
+import toys
+from safe_po.cli import main
+
+SCRIPTS = Path(__file__).parents[2] / "scripts"
+SMALL = [
+    "--env",
+    toys.HOPPER,
+    "--steps",
+    "6e2",
+    "--batch-size",
+    "300",
+    "--eval-episodes",
+    "8",
+    "--out",
+    "run",
+]
+
+
+def cost(name):
+    return ["--cost", f"{toys.__file__}:{name}", "--limit", f"{name}=900"]
+
+
+@pytest.mark.parametrize("algo", ["cpo", "ppo-lag", "trpo-lag"])
+def test_each_script_trains_logs_plain_lines_and_ends_with_the_verdicts(algo):
+    script = SCRIPTS / f"train_{algo.replace('-', '_')}.py"
+    done = subprocess.run([sys.executable, script, *SMALL], capture_output=True, text=True, check=True)
+    assert safe_po.load_run("run").config["algo"] == algo
+    assert done.stdout == f"{safe_po.load_run('run')}\n"
+    assert done.stdout.count("cost: limit 25") == 2
+    assert done.stdout.endswith(f"Run: {Path('run').absolute()}\n")
+    assert "| return " in done.stderr
+    assert "\x1b" not in done.stderr
+
+
+def test_a_terminal_gets_a_live_bar():
+    ours, theirs = pty.openpty()
+    command = [sys.executable, "-m", "safe_po", "train", "--algo", "cpo", *SMALL]
+    environment = os.environ | {"TERM": "xterm", "PYTHONUTF8": "1"}
+    with subprocess.Popen(command, stdout=theirs, stderr=theirs, env=environment) as process:
+        os.close(theirs)
+        screen = b""
+        with suppress(OSError):  # Linux ends a terminal's output with an error
+            while chunk := os.read(ours, 4096):
+                screen += chunk
+    os.close(ours)
+    assert process.returncode == 0
+    for part in ("━", " left", "return ", "(limit 25)", "Deterministic actions"):
+        assert part in screen.decode()
+
+
+@pytest.mark.parametrize("workers", ["1", "2"])
+def test_stdout_is_json_even_if_a_cost_prints(workers, capfd):
+    assert main(["train", "--algo", "cpo", *SMALL, *cost("chatty"), "--workers", "1"]) == 0
+    assert "printed" not in capfd.readouterr().out
+    assert main(["eval", "run", "--json", "--episodes", "5", "--deterministic", "--workers", workers]) == 0
+    out, err = capfd.readouterr()
+    result = json.loads(out)
+    assert "printed by Python" in err
+    assert "printed by C" in err
+    assert (result["episodes"], result["mode"]) == (5, "deterministic")
+    assert result["return"]["ci"][0] < result["return"]["mean"] < result["return"]["ci"][1]
+    chatty = result["constraints"]["chatty"]
+    assert chatty["ci"][0] < chatty["mean"] <= chatty["ci"][1]
+    assert (chatty["limit"], chatty["violation_rate"], chatty["verdict"]) == (900, 0, "met")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "parts"),
+    [
+        (["--env", "SafetyHoper-v1"], ["no task", toys.HOPPER]),
+        (["--stpes=5"], ["--stpes", "Did you mean --steps?"]),
+        (["--ste", "5"], ["Did you mean --steps?"]),
+        (["--seed"], ["--seed", "expected one argument"]),
+        (["--limit", "nan"], ["--limit", "finite"]),
+        (cost("raises"), ["'raises'", "LinAlgError", "in raises, ", "toys.py, line "]),
+        (cost("not_a_number"), ["'not_a_number'", "NaN", "step 10", "copy "]),
+        (cost("nothing"), ["'nothing'", "gave None", "one finite number"]),
+        (cost("array"), ["'array'", "an array of shape (3,)"]),
+        (["--cost", "broken.py:f", "--limit", "f=1"], ["SyntaxError", "broken.py, line 2"]),
+    ],
+)
+def test_bad_input_exits_2_with_one_line_and_leaves_nothing(arguments, parts, capfd):
+    Path("broken.py").write_text("\ndef f(:")
+    assert main(["train", "--algo", "cpo", *SMALL, "--quiet", *arguments]) == 2
+    out, err = capfd.readouterr()
+    assert (out, err.count("\n")) == ("", 1)
+    assert [part for part in parts if part not in err] == []
+    assert not Path("run").exists()
+
+
+def test_debug_shows_the_traceback_from_inside_the_worker(capfd):
+    assert main(["train", "--algo", "cpo", *SMALL, *cost("raises"), "--workers", "2", "--debug"]) == 2
+    assert "np.linalg.inv(np.zeros((2, 2)))" in capfd.readouterr().err
+
+
+def test_eval_of_a_folder_that_is_no_run(capfd):
+    assert main(["eval", "."]) == 2
+    assert "is not a run" in capfd.readouterr().err
+
+
+def test_help_imports_no_heavy_library():
+    command = [sys.executable, "-X", "importtime", "-m", "safe_po", "train", "--help"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "--slack-share" in done.stdout
+    assert "argparse" in imported
+    assert not imported & {"torch", "mujoco", "scipy", "pandas"}
+
+
+@pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=lambda sent: sent.name)
+def test_a_signal_leaves_a_usable_policy_and_no_worker(sent):
+    command = [
+        sys.executable,
+        "-m",
+        "safe_po",
+        "train",
+        "--algo",
+        "cpo",
+        *SMALL,
+        "--steps",
+        "1e6",
+        "--workers",
+        "2",
+    ]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        assert any("| return" in line for line in process.stderr)
+        children = psutil.Process(process.pid).children(recursive=True)
+        process.send_signal(sent)
+        rest = process.stderr.read()  # ends only once every child has closed it too
+    assert len(children) >= 2
+    deadline = time.monotonic() + 30
+    while any(map(is_alive, children)):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+    assert "Traceback" not in rest
+    if sent != signal.SIGKILL:
+        assert process.returncode == 1
+        assert "The last policy is kept in run" in rest
+    assert safe_po.load_policy("run").act([1.0] * 11).any()
+
+
+def is_alive(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False

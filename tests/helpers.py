@@ -1,0 +1,22 @@
+"""Short ways to train and to collect. Kept apart from `toys`, which workers import, since these load torch."""
+
+import safe_po
+from safe_po.rollout.collector import Request
+from safe_po.rollout.generator import RolloutGenerator
+from safe_po.training.learner import Learner
+from safe_po.training.plan import make_plan
+from toys import Reach
+
+
+def quick(out, algo="cpo", env=Reach, **options):
+    """A run of a few small batches."""
+    defaults = {"steps": 600, "batch_size": 200, "copies": 4, "workers": 1, "eval_episodes": 8, "quiet": True}
+    return safe_po.train(algo, env, out=out, **defaults | options)
+
+
+def first_rollout(algo="trpo", env=Reach, quota=0, **options):
+    """A fresh learner, and the rollout that its policy collects."""
+    plan = make_plan({"algo": algo, "env": env, "workers": 1} | options)
+    learner = Learner(plan)
+    with RolloutGenerator(plan.env, plan.costs, plan.learning.copies, plan.workers) as generator:
+        return learner, generator.collect(Request(learner.actor(), (0,), plan.learning.copies, quota))

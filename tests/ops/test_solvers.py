@@ -1,0 +1,56 @@
+"""Conjugate gradient, the line search and the PID controller."""
+
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from safe_po.ops.conjugate_gradient import conjugate_gradient
+from safe_po.ops.line_search import line_search
+from safe_po.ops.pid import PID
+
+
+@given(st.integers(1, 20), st.sampled_from([0.0, 1e-30, 1.0, 1e30]))
+def test_conjugate_gradient_equals_a_dense_solve_at_any_scale(size, scale):
+    rng = np.random.default_rng(size)
+    root, target = rng.normal(size=(size, size)), scale * rng.normal(size=size)
+    matrix = root @ root.T + np.eye(size)
+    solution = conjugate_gradient(matrix.dot, target, iterations=100, tolerance=1e-12)
+    np.testing.assert_allclose(solution, np.linalg.solve(matrix, target), rtol=1e-7)
+
+
+def search(measure, accept):
+    held = {}
+    fraction = line_search(
+        np.array([0.1]),
+        np.array([8.0]),
+        lambda x: held.update(x=x),
+        lambda: measure(held["x"]),
+        accept,
+        0.5,
+        5,
+    )
+    return fraction, held["x"][0]
+
+
+def test_line_search_takes_the_longest_acceptable_step():
+    assert search(lambda x: x, lambda measured: measured[0] < 3) == (0.25, 2.1)
+
+
+def test_line_search_rejects_what_is_not_finite():
+    assert search(lambda x: np.where(x > 5, np.nan, x), lambda measured: True) == (0.5, 4.1)
+
+
+def test_a_failed_line_search_restores_the_start_exactly():
+    assert search(lambda x: x, lambda measured: False) == (0.0, 0.1)
+
+
+def test_pid_on_worked_numbers():
+    controller = PID(kp=1.0, ki=0.5, kd=2.0, cap=10.0)
+    outputs = [controller.update(np.array([error]))[0] for error in (1.0, 2.0, 1.0, -10.0, -10.0)]
+    assert outputs == [1 + 0.5, 2 + 1.5 + 2, 1 + 2, 0, 0]
+
+
+def test_the_integral_does_not_wind_up_past_either_end():
+    controller = PID(kp=0.0, ki=1.0, kd=0.0, cap=3.0)
+    outputs = [controller.update(np.array([error]))[0] for error in (100.0, -1.0, -100.0, 1.0)]
+    assert outputs == [3, 2, 0, 1]

@@ -1,0 +1,116 @@
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import safe_po
+from helpers import quick
+from safe_po import InputError, SafePOError
+from toys import raises
+
+FORMAT_1 = Path(__file__).parents[1] / "fixtures" / "format_1"
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in Path(folder).iterdir()}
+
+
+@pytest.fixture
+def stored():
+    return Path(shutil.copytree(FORMAT_1 / "run", "stored"))
+
+
+def test_a_stored_run_of_format_1_opens_whole(stored):
+    run, expected = safe_po.load_run(stored), json.loads((FORMAT_1 / "actions.json").read_text())
+    np.testing.assert_allclose(run.policy.act(expected["obs"]), expected["actions"], atol=1e-6)
+    assert (run.config["format_version"], run.config["algo"]) == (1, "cpo")
+    assert run.progress["iteration"].tolist() == [1, 2, 3]
+    assert list(run.evaluation["deterministic"].constraints) == ["cost", "x_velocity"]
+    again = safe_po.evaluate(stored, episodes=4, workers=1)
+    assert again.return_.mean == pytest.approx(run.evaluation["stochastic"].return_.mean, rel=0.05)
+    replayed = safe_po.train(config=stored / "config.json", out="replayed", eval_episodes=0, quiet=True)
+    assert replayed.progress["return"][0] == pytest.approx(run.progress["return"][0], rel=0.05)
+
+
+def test_a_policy_takes_one_observation_or_a_batch(stored):
+    policy, obs = safe_po.load_policy(stored / "policy.safetensors"), np.linspace(0, 1, 22).reshape(2, 11)
+    assert (policy.act(obs).shape, policy.act(obs).dtype) == ((2, 3), np.float32)
+    assert (policy.act(obs[1].tolist()) == policy.act(obs)[1]).all()
+    action, state = policy.predict(obs[0], deterministic=True)
+    assert (action.tolist(), state) == (policy.act(obs[0]).tolist(), None)
+    assert (policy.predict(obs[0])[0] != action).any()
+    for wrong, message in [(obs[:, :5], r"shape \(11,\)"), (obs * np.nan, "NaN")]:
+        with pytest.raises(InputError, match=message):
+            policy.act(wrong)
+
+
+def test_loading_imports_nothing_that_the_run_names(stored):
+    (stored / "trap.py").write_text("open('sprung', 'w').close()\ndef make(): pass")
+    config = json.loads((stored / "config.json").read_text())
+    config["env"] = config["constraints"][0]["cost"] = f"{stored}/trap.py:make"
+    (stored / "config.json").write_text(json.dumps(config))
+    assert "return" in str(safe_po.load_run(stored))
+    safe_po.load_policy(stored)
+    assert not Path("sprung").exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("config.json", '{"format_version": 2}', "format version 2.*Upgrade"),
+        ("config.json", '{"format_version": 1', "not valid JSON"),
+        ("config.json", '{"algo": "CPO"}', "not written by safe_po"),
+        ("policy.safetensors", "half", "policy.safetensors is missing or damaged"),
+        ("evaluation.json", "{}", "evaluation.json is damaged"),
+        ("progress.csv", "iteration;steps\n1;2\n", "no longer comma-separated"),
+    ],
+)
+def test_a_damaged_or_newer_run_is_refused_by_name(stored, name, content, message):
+    (stored / name).write_text(content)
+    with pytest.raises(InputError, match=message):
+        run = safe_po.load_run(stored)
+        str(run), run.progress
+
+
+def test_a_run_is_only_replaced_on_request_and_by_one_that_starts(stored):
+    before = contents(stored)
+    with pytest.raises(InputError, match=r"already holds a run.*--overwrite"):
+        quick(stored, "trpo")
+    with pytest.raises(InputError, match="LinAlgError"):
+        quick(stored, "trpo", cost=raises, overwrite=True)
+    assert contents(stored) == before
+
+    (stored / "notes.txt").write_text("mine")
+    run = quick(stored, "trpo", overwrite=True, eval_episodes=0)
+    assert (run.evaluation, len(run.progress), contents(stored)["notes.txt"]) == (None, 3, b"mine")
+    assert "No verdict" in str(run)
+
+
+def test_files_that_are_not_ours_are_never_replaced():
+    Path("config.json").write_text("{}")
+    with pytest.raises(InputError, match="no run that this safe_po can read"):
+        quick(".", "trpo", overwrite=True)
+    with pytest.raises(InputError, match="not a folder"):
+        quick("config.json/run", "trpo")
+    assert contents(".") == {"config.json": b"{}"}
+
+
+def test_a_second_trainer_is_refused_while_the_first_runs():
+    def intrude(row):
+        with pytest.raises(InputError, match="Another process"):
+            quick("run", "ppo", overwrite=True)
+
+    assert len(quick("run", "trpo", callback=intrude).progress) == 3
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs Linux's always-full device")
+def test_a_full_disk_keeps_the_previous_policy():
+    with pytest.raises(SafePOError, match="No space left"):
+        quick(
+            "run",
+            "trpo",
+            callback=lambda row: Path("run/.policy.safetensors.partial").symlink_to("/dev/full"),
+        )
+    assert safe_po.load_policy("run").act([1.0]).any()

@@ -1,0 +1,93 @@
+"""Small environments and costs whose right answers are known."""
+
+import os
+import signal
+
+import gymnasium
+import numpy as np
+from gymnasium.spaces import Box
+
+CHEETAH, HOPPER = "SafetyHalfCheetahVelocity-v1", "SafetyHopperVelocity-v1"
+
+
+class Reach(gymnasium.Env):
+    """Each step shows a sign s. The reward is −|s·a − 0.8|², and the cost (s·a₀ + 1)/2.
+
+    Over 10 steps with a limit of 5, the best policy plays s·a = (0, 0.8) and returns −6.4.
+    With no limit it returns 0 at a cost of 9.
+    """
+
+    observation_space = Box(-1, 1, (1,), np.float32)
+    action_space = Box(-1, 1, (2,), np.float32)
+
+    def __init__(self, horizon=10, cost_key="cost"):
+        self.horizon, self.cost_key = horizon, cost_key
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.t = 0
+        return self._show(), {}
+
+    def _show(self):
+        self.sign = 1.0 if self.np_random.random() < 0.5 else -1.0
+        return np.array([self.sign], np.float32)
+
+    def step(self, action):
+        first, second = (self.sign * a for a in action.tolist())
+        self.t += 1
+        info = {self.cost_key: (first + 1) / 2, "second": (second + 1) / 2}
+        return self._show(), -((first - 0.8) ** 2) - (second - 0.8) ** 2, False, self.t >= self.horizon, info
+
+
+class Scripted(gymnasium.Env):
+    """Observes offset + t. `script(env)` gives whatever should differ from a plain step."""
+
+    observation_space = Box(-np.inf, np.inf, (1,), np.float64)
+
+    def __init__(self, script=lambda env: {}, horizon=20, offset=0.0, action_space=None):
+        self.script, self.horizon, self.offset = script, horizon, offset
+        self.action_space = action_space or Box(-1, 1, (1,), np.float32)
+        self.total_steps = 0
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.t, self.luck = 0, self.np_random.random()
+        return np.array([self.offset]), {}
+
+    def step(self, action):
+        self.action = action
+        plain = {"obs": self.offset + self.t + 1, "reward": 1.0, "terminated": False, "cost": 0.0}
+        step = plain | self.script(self)
+        self.t, self.total_steps = self.t + 1, self.total_steps + 1
+        truncated = self.t >= self.horizon
+        return np.array([step["obs"]]), step["reward"], step["terminated"], truncated, {"cost": step["cost"]}
+
+
+def effort(step):
+    return float(np.abs(step.action).sum())
+
+
+def chatty(step):
+    print("printed by Python")
+    os.write(1, b"printed by C\n")
+    return 0.5
+
+
+def raises(step):
+    return np.linalg.inv(np.zeros((2, 2)))
+
+
+def not_a_number(step):
+    return np.nan if step.t == 10 else 0.0
+
+
+def nothing(step):
+    pass
+
+
+def array(step):
+    return step.action
+
+
+def crashes(step):
+    os.kill(os.getpid(), signal.SIGKILL)

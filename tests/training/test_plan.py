@@ -1,0 +1,148 @@
+"""From options to settings and constraints."""
+
+import dataclasses
+import json
+from pathlib import Path
+
+import pytest
+
+from helpers import quick
+from safe_po import Constraint, InputError
+from safe_po.settings.algorithms import ALGORITHMS
+from safe_po.settings.common import PRESETS, LearningSettings, RunSettings
+from safe_po.settings.constraints import PER_COST_OPTIONS
+from safe_po.settings.fields import flag
+from safe_po.training.plan import make_plan
+from toys import CHEETAH, HOPPER, Reach, effort
+
+
+def plan(**options):
+    return make_plan({"algo": "cpo", "env": CHEETAH} | options)
+
+
+def limits(**options):
+    return {cost.name: cost.limit for cost in plan(**options).costs}
+
+
+def test_a_flag_beats_the_file_which_beats_the_preset_which_beats_the_default():
+    Path("settings.toml").write_text("log-std = -2\nlimit = 3")
+    assert plan(env=Reach, limit=1).learning.log_std == LearningSettings.log_std
+    assert plan().learning.log_std == PRESETS[CHEETAH]["log_std"] != LearningSettings.log_std
+    assert plan(config="settings.toml").learning.log_std == -2
+    assert plan(config="settings.toml", log_std=-3).learning.log_std == -3
+    assert limits(config="settings.toml") == {"cost": 3}
+    assert limits(config="settings.toml", limit="4") == {"cost": 4}
+
+
+def test_textbook_turns_off_each_departure_except_one_asked_for():
+    Path("settings.toml").write_text("slack_share = 0.5")
+    settings = plan(textbook=True, margin=0.3, config="settings.toml").algorithm
+    assert (settings.slack_share, settings.integral_gain, settings.decay_to, settings.max_kl) == (
+        1,
+        0,
+        1,
+        0.01,
+    )
+    assert (settings.margin, settings.skip_silent) == (0.3, False)
+    assert plan(textbook=True).algorithm.margin == 0
+
+
+def test_a_settings_file_reads_the_same_however_it_was_saved():
+    text = 'Steps = 2e5\nHIDDEN = [32, 16]\n[env-arg]\nthreshold = 0.5\n[limit]\ncost = "none"\n'
+    Path("S.TOML").write_bytes(text.replace("\n", "\r\n").encode("utf-8-sig"))
+    read = plan(config="S.TOML")
+    assert (read.run.steps, read.learning.hidden, read.env.arguments) == (
+        200_000,
+        (32, 16),
+        {"threshold": 0.5},
+    )
+    assert read.costs[0].limit is None
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"stepz = 5", "no setting 'stepz'. Did you mean steps"),
+        (b"steps = true", "--steps cannot be True"),
+        (b"steps = ", "not valid TOML"),
+        (b"seed = 1\nSeed = 2", "twice"),
+        ("steps = 5".encode("utf-16"), "not UTF-8"),
+        pytest.param(b"#" * 1_000_001, "over the 1,000,000 bytes", id="large"),
+    ],
+)
+def test_a_bad_settings_file(content, message):
+    Path("settings.toml").write_bytes(content)
+    with pytest.raises(InputError, match=message):
+        plan(config="settings.toml")
+
+
+def test_a_runs_config_replays_it():
+    first = quick(
+        "first", "ppo-lag", HOPPER, cost=effort, limit={"effort": 90}, env_arg={"threshold": 0.1}, kp=3
+    )
+    again = make_plan({"config": "first/config.json"})
+    assert json.loads(json.dumps(again.config())) == first.config
+    assert make_plan({"config": "first/config.json", "algo": "cpo"}).costs == again.costs
+
+
+def test_costs_add_to_the_tasks_own_and_the_same_name_replaces_it():
+    assert limits() == {"cost": 25}
+    assert limits(cost=effort, limit=["effort=3", "cost=None"]) == {"cost": None, "effort": 3}
+    assert limits(algo="trpo", cost="info:x_velocity") == {"cost": 25, "x_velocity": None}
+    (replaced,) = plan(constraints=[Constraint("cost", cost=effort, limit=2)]).costs
+    assert (replaced.cost, replaced.limit) == (effort, 2)
+
+
+def test_a_discounted_limit_sets_its_costs_gamma():
+    assert (plan(discount=0.9).costs[0].gamma, plan(discount=0.9, cost_gamma=0.8).costs[0].gamma) == (
+        0.9,
+        0.8,
+    )
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"algo": "cop"}, "no algorithm 'cop'.*Choose --algo from: cpo"),
+        ({"env": None}, "No environment was named"),
+        ({"env": "safetyhoppervelocity-v1"}, "Did you mean SafetyHopperVelocity-v1"),
+        ({"env": "Hopper-v5", "env_arg": "mass=3"}, "TypeError.*'mass'"),
+        ({"env_arg": "treshold=1"}, "unknown argument 'treshold'; this task takes 'threshold'"),
+        ({"env_arg": "threshold=fast"}, "must be a finite number"),
+        ({"env_arg": "threshold"}, "KEY=VALUE"),
+        ({"env": Reach}, "'cost' has no limit.*--limit cost=X"),
+        ({"env": "Hopper-v5"}, "cpo needs a cost.*--cost"),
+        ({"cost": effort}, "'effort' has no limit"),
+        ({"cost": effort, "limit": 5}, "ambiguous.*cost, effort.*--limit effort=5"),
+        ({"limit": "cots=5"}, "Did you mean cost"),
+        ({"limit": ["1", "2"]}, "given twice"),
+        ({"limit": "nan"}, "--limit for 'cost' cannot be 'nan'.*finite"),
+        ({"limit": "2,5"}, "cannot be '2,5'"),
+        ({"discount": 0}, "--discount for 'cost' cannot be 0"),
+        ({"cost": [effort, effort]}, "Two constraints are named 'effort'"),
+        ({"cost": lambda step: 0}, "has no name"),
+        ({"cost": "effort"}, "is not a cost"),
+        ({"cost": "nowhere.py:f", "limit": "f=1"}, "no file .*nowhere.py"),
+        ({"cost": "no.module:f", "limit": "f=1"}, "no module 'no.module'"),
+        ({"cost": "toys:efort", "limit": "efort=1"}, "Did you mean effort"),
+        ({"constraints": [Constraint("other", limit=1)]}, "'other' has no cost function"),
+        ({"constraints": [Constraint(f"c{k}", cost=effort, limit=1) for k in range(8)]}, "at most 8"),
+        ({"margn": 0.1}, "Did you mean margin"),
+        ({"clip": 0.1}, "--clip is a setting of ppo-lag, ppo, not of cpo"),
+        ({"margin": 20}, "--margin cannot be 20.*less than 1"),
+        ({"steps": "1.5"}, "--steps cannot be '1.5'"),
+        ({"steps": 0}, "--steps cannot be 0"),
+        ({"hidden": [10**6]}, "1024"),
+        ({"batch_size": 1e9}, "1000000"),
+    ],
+)
+def test_bad_options_name_their_cause(options, message):
+    with pytest.raises(InputError, match=message):
+        plan(**options)
+
+
+def test_every_setting_is_documented():
+    page = (Path(__file__).parents[2] / "docs" / "settings.md").read_text(encoding="utf-8")
+    classes = (RunSettings, LearningSettings, *ALGORITHMS.values())
+    names = {field.name for cls in classes for field in dataclasses.fields(cls)} | set(PER_COST_OPTIONS)
+    assert [name for name in names if f"`{flag(name)}" not in page] == []
