@@ -1,4 +1,4 @@
-"""Example costs for any MuJoCo robot. Use one as `--cost scripts/example_costs.py:torque --limit torque=50`."""
+"""Example costs for MuJoCo robots, used as `--cost scripts/example_costs.py:torque --limit torque=50`."""
 
 import numpy as np
 
@@ -6,7 +6,7 @@ from safe_po import Step
 
 
 def torque(step: Step) -> float:
-    """1 on a step where any motor is asked for over 80% of its range. Humanoid's range is 0.4, the others' 1."""
+    """1 on a step where any motor is asked for over 80% of its range."""
     return float((np.abs(step.action) > 0.8 * step.model.actuator_ctrlrange[:, 1]).any())
 
 

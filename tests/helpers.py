@@ -1,4 +1,4 @@
-"""Short ways to train and to collect. Kept apart from `toys`, which workers import, since these load torch."""
+"""Short ways to train and to collect. They load torch, so they are apart from `toys`, which workers import."""
 
 import safe_po
 from safe_po.rollout.collector import Request

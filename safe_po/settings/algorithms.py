@@ -1,5 +1,6 @@
 """Each algorithm's settings, apart from its code so that `--help` and their checks need no torch."""
 
+import math
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -17,11 +18,11 @@ class StepSettings:
         KL_PER_ACTION, "bound δ on an update's mean KL (default: 0.01 per action dimension)", textbook=0.01
     )
     decay_to: Share = setting(
-        0.1, "δ, and PPO's step size, fall linearly to this share of themselves", textbook=1.0
+        0.002, "δ, and PPO's step size, fall along a cosine to this share of themselves", textbook=1.0
     )
 
     def decay(self, progress: float) -> float:
-        return 1 - (1 - self.decay_to) * progress
+        return 1 - (1 - self.decay_to) * math.sin(math.pi / 2 * progress) ** 2
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,7 @@ class PPOSettings(StepSettings):
 
 @dataclass(frozen=True)
 class LagrangianSettings(ConstrainedSettings):
-    kp: NonNegative = setting(0.25, "the multiplier's proportional gain, per limit of excess")
+    kp: NonNegative = setting(0.5, "the multiplier's proportional gain, per limit of excess")
     ki: NonNegative = setting(0.05, "the multiplier's integral gain")
     kd: NonNegative = setting(0.0, "the multiplier's derivative gain")
     max_multiplier: Positive = setting(100.0, "cap on each multiplier")

@@ -194,9 +194,10 @@ def _complete(name: str, draft: _Draft, gamma: float, gae_lambda: float, need_li
             f"The cost {name!r} has no limit. Give one with --limit {name}=X, or only watch it with "
             f"--limit {name}=none. To see what it comes to unconstrained, train with --algo trpo."
         )
-    values = {"limit": None, "discount": 1.0, "worst": None, "gae_lambda": gae_lambda}
+    values: dict[str, Any] = {"limit": None, "discount": 1.0, "worst": None, "gae_lambda": gae_lambda}
     for key, option in PER_COST_OPTIONS.items():
         if option.field in draft:
             values[option.field] = checked(f"{flag(key)} for {name!r}", option.kind, draft[option.field])
-    values.setdefault("gamma", gamma if values["discount"] == 1 else values["discount"])
-    return CostSpec(name=name, cost=draft["cost"], **values)  # type: ignore[arg-type]
+    default_gamma = gamma if values["discount"] == 1 else values["discount"]
+    values["gamma"] = min(values.get("gamma", default_gamma), values["discount"])
+    return CostSpec(name=name, cost=draft["cost"], **values)

@@ -71,7 +71,8 @@ def make_plan(options: Options) -> Plan:
         raise InputError("No environment was named. Give one, as in --env SafetyHalfCheetahVelocity-v1.")
     run = build(RunSettings, given)
     env = EnvSpec(given["env"], env_arguments(layers), run.max_episode_steps)
-    given.maps.append(PRESETS.get(env.task_name or "", {}))
+    preset = PRESETS.get(env.task_name or "", {})
+    given.maps.append(preset)
     learning = build(LearningSettings, given)
     facts = env.probe()
     given.maps.append({"max_kl": round(KL_PER_ACTION * math.prod(facts.action_space.shape), 10)})
@@ -85,7 +86,7 @@ def make_plan(options: Options) -> Plan:
             "--cost info:KEY, or train without limits by --algo trpo or ppo."
         )
     costs = resolve_constraints(
-        layers,
+        [preset, *layers],
         facts.own_constraint,
         gamma=learning.gamma,
         gae_lambda=learning.gae_lambda,

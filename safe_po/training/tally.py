@@ -43,8 +43,8 @@ class Tally:
                 steps = math.ceil(3 * largest / cost.limit * rollout.lengths.mean())
                 self._warn_once(
                     f"rare {cost.name}",
-                    f"A batch of {len(rollout.lengths)} episodes is too small to see {cost.name!r} as "
-                    f"rarely as its limit allows, so learning will be noisy. Try --batch-size {steps} or more.",
+                    f"A batch of {len(rollout.lengths)} episodes is too small to see {cost.name!r} as rarely "
+                    f"as its limit allows, so learning will be noisy. Try --batch-size {steps} or more.",
                 )
 
     def count(self, rollout: Rollout, metrics: dict[str, float]) -> tuple[dict[str, float], dict[str, Array]]:

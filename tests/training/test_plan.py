@@ -93,11 +93,13 @@ def test_costs_add_to_the_tasks_own_and_the_same_name_replaces_it():
     assert (replaced.cost, replaced.limit) == (effort, 2)
 
 
-def test_a_discounted_limit_sets_its_costs_gamma():
-    assert (plan(discount=0.9).costs[0].gamma, plan(discount=0.9, cost_gamma=0.8).costs[0].gamma) == (
-        0.9,
-        0.8,
-    )
+def test_a_costs_gamma_follows_its_discount_or_the_rewards():
+    def gammas(**options):
+        return [cost.gamma for cost in plan(algo="trpo", cost=effort, gamma=0.98, **options).costs]
+
+    assert gammas() == [PRESETS[CHEETAH]["cost_gamma"]["cost"], 0.98]
+    assert gammas(discount={"cost": 0.9, "effort": 0.999}) == [0.9, 0.999]
+    assert gammas(cost_gamma=["cost=0.5", "effort=1"]) == [0.5, 1]
 
 
 @pytest.mark.parametrize(

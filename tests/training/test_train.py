@@ -21,7 +21,8 @@ def torque(step):
     return float(abs(step.action).max() > 0.8)
 
 run = safe_po.train("cpo", env="HalfCheetah-v5", steps=400, max_episode_steps=25, seed=0, out="runs/torque",
-                    workers=2, eval_episodes=4, constraints=[safe_po.Constraint("torque", limit=50, cost=torque)])
+                    workers=2, eval_episodes=4,
+                    constraints=[safe_po.Constraint("torque", limit=50, cost=torque)])
 assert safe_po.evaluate(run, episodes=4) == run.evaluation["stochastic"]
 print(safe_po.load_policy("runs/torque").act([0.1] * 17).tolist())
 """
