@@ -26,20 +26,19 @@ def suggest(word: str, known: Iterable[str]) -> str:
     return f" Did you mean {by_lower[nearest[0]]}?" if nearest else ""
 
 
-def user_code_error(what: str, error: BaseException) -> InputError:
-    """Report an exception at the deepest frame that the user wrote, or else at the deepest of all."""
-    frames = traceback.extract_tb(error.__traceback__)
+def user_code_error(what: str, error: BaseException, remedy: str) -> InputError:
+    """Report an exception at the deepest frame that the user wrote. `remedy` is for when there is none."""
     libraries = (*(sysconfig.get_path(name) for name in ("stdlib", "purelib")), "<frozen")
-    own = [
+    frames = [
         frame
-        for frame in frames
-        if not frame.filename.startswith(libraries)
-        and not Path(frame.filename).is_relative_to(Path(__file__).parent)
+        for frame in traceback.extract_tb(error.__traceback__)
+        if not Path(frame.filename).is_relative_to(Path(__file__).parent)
     ]
-    frame = (own or frames)[-1]
-    place = f"in {frame.name}, {frame.filename}, line {frame.lineno}"
+    own = [frame for frame in frames if not frame.filename.startswith(libraries)]
+    places = [f" (in {frame.name}, {frame.filename}, line {frame.lineno})" for frame in own or frames]
     if isinstance(error, SyntaxError):
-        place = f"in {error.filename}, line {error.lineno}"
+        places.append(f" (in {error.filename}, line {error.lineno})")
     return InputError(
-        f"{what} raised {type(error).__name__}: {error} ({place}). Fix it there; --debug shows the traceback."
+        f"{what} raised {type(error).__name__}: {error}{places[-1] if places else ''}. "
+        f"{'Fix it there' if own else remedy}; --debug shows the traceback."
     )

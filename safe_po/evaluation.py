@@ -1,6 +1,5 @@
 """A policy's fresh episodes -> verdicts."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from os import PathLike
 from typing import Annotated, Any
@@ -10,7 +9,7 @@ from pydantic import Field
 
 from safe_po import references
 from safe_po.display import Display, open_display
-from safe_po.errors import InputError, SafePOError, SafePOWarning
+from safe_po.errors import InputError, SafePOError
 from safe_po.nets.policy import Actor
 from safe_po.ops import Array
 from safe_po.ops.verdict import judge, mean_interval, unseen_share
@@ -20,9 +19,11 @@ from safe_po.rollout.generator import RolloutGenerator, worker_count
 from safe_po.runs.results import ConstraintResult, Evaluation, ReturnResult
 from safe_po.runs.run import Run
 from safe_po.settings.common import MAX_EVAL_EPISODES, LearningSettings, RunSettings
-from safe_po.settings.constraints import Constraint, CostSpec, resolve_constraints
+from safe_po.settings.constraints import NOT_STORED, Constraint, CostSpec, resolve_constraints
 from safe_po.settings.fields import Count, build, checked
 from safe_po.settings.options import env_arguments
+
+_FEW_EPISODES = 30
 
 
 def evaluate(
@@ -64,7 +65,14 @@ def evaluate(
     costs = resolve_constraints(
         layers, facts.own_constraint, gamma=learning.gamma, gae_lambda=learning.gae_lambda, need_limits=False
     )
-    _warn_of_changes(run.config.get("files", {}), [spec.source, *(cost.cost for cost in costs)])
+    references.warn_of_changes(run.config.get("files", {}), [spec.source, *(cost.cost for cost in costs)])
+    # What training saw of a cost says nothing of another function under the same name.
+    trained_on = {stored["name"]: stored["cost"] for stored in run.config["constraints"]}
+    largest_step_costs = {
+        cost.name: largest_step_costs[cost.name]
+        for cost in costs
+        if trained_on.get(cost.name) in (NOT_STORED, references.reference_to(cost.cost) or NOT_STORED)
+    }
     copies = min(learning.copies, episodes)
     with (
         RolloutGenerator(spec, costs, copies, worker_count(settings.workers, copies)) as generator,
@@ -130,8 +138,8 @@ def evaluate_actor(
 def judge_constraint(
     spec: CostSpec, values: Array, undiscounted: Array, largest_step_cost: float | None, diverged: int
 ) -> ConstraintResult:
-    known = spec.worst if spec.worst is not None else largest_step_cost
-    judgement = judge(values, spec.limit, -np.inf if known is None else known)
+    known = max((value for value in (spec.worst, largest_step_cost) if value is not None), default=-np.inf)
+    judgement = judge(values, spec.limit, known)
     verdict, mean, count = judgement.verdict, float(values.mean()), len(values)
     notes = []
     if verdict == "not met" and spec.limit is not None:
@@ -144,12 +152,14 @@ def judge_constraint(
         notes.append(
             f"Its size is unknown: declare the most that an episode can cost with --worst {spec.name}=B."
         )
+    elif (judgement.episodes_needed or 0) > MAX_EVAL_EPISODES:
+        notes.append(f"The mean is too close to the limit for {MAX_EVAL_EPISODES:,} episodes to decide.")
     elif judgement.episodes_needed:
         notes.append(f"About {judgement.episodes_needed:,} episodes would decide it.")
     if spec.worst is not None and judgement.worst > spec.worst:
-        notes.append(
-            f"An episode cost {judgement.worst:.4g}, more than the declared worst of {spec.worst:g}."
-        )
+        notes.append(f"A cost of {judgement.worst:.4g} was seen, over the declared worst of {spec.worst:g}.")
+    if verdict == "met" and spec.worst is None and count < _FEW_EPISODES:
+        notes.append(f"Under {_FEW_EPISODES} episodes may miss the worst, so this is less than 95% sure.")
     if diverged and verdict == "met":
         verdict = "undecided"
         notes.append("Episodes that diverged cannot count as safe.")
@@ -177,10 +187,3 @@ def _require_fit(actor: Actor, facts: EnvFacts, name: str) -> None:
             f"The policy does not fit {name}: it takes observations of shape {actor.observation_shape} "
             f"and acts between {actor.low} and {actor.high}. Use an environment with those spaces."
         )
-
-
-def _warn_of_changes(hashes: Mapping[str, str], in_use: list[Any]) -> None:
-    for reference, digest in hashes.items():
-        if reference in in_use and references.file_hash(reference) != digest:
-            message = f"The file of {reference} has changed since training, so results may differ."
-            warnings.warn(message, SafePOWarning, stacklevel=3)

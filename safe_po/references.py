@@ -5,12 +5,13 @@ import importlib
 import importlib.util
 import inspect
 import sys
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from safe_po.errors import InputError, suggest, user_code_error
+from safe_po.errors import InputError, SafePOWarning, suggest, user_code_error
 
 INFO_PREFIX = "info:"  # a cost that is read from `info`, and so is no code
 
@@ -23,7 +24,7 @@ def is_reference(text: str) -> bool:
 def load(reference: str) -> Callable[..., Any]:
     """Import the callable that `reference` names. This runs the user's file."""
     source, _, name = reference.rpartition(":")
-    module = _import_file(_file(source)) if _is_file(source) else _import_module(source)
+    module = _import_file(_file(source)) if _is_file(source) else import_module(source)
     target = getattr(module, name, None)
     if not callable(target):
         functions = [key for key, value in vars(module).items() if inspect.isfunction(value)]
@@ -36,7 +37,7 @@ def reference_to(target: object) -> str | None:
     """A reference that holds from any folder, or None for a lambda, an instance or anything in `__main__`."""
     if isinstance(target, str):
         source, _, name = target.rpartition(":")
-        return f"{_file(source)}:{name}" if is_reference(target) and _is_file(source) else target
+        return f"{_absolute(source)}:{name}" if is_reference(target) and _is_file(source) else target
     name = getattr(target, "__qualname__", "")
     module = sys.modules.get(getattr(target, "__module__", ""))
     if module is None or module.__spec__ is None or module.__name__ == "__main__":
@@ -53,16 +54,28 @@ def file_hash(reference: str) -> str | None:
     if not is_reference(reference):
         return None
     source = reference.rpartition(":")[0]
-    file = _file(source) if _is_file(source) else getattr(_import_module(source), "__file__", None)
+    file = _file(source) if _is_file(source) else getattr(import_module(source), "__file__", None)
     return hashlib.sha256(Path(file).read_bytes()).hexdigest() if file else None
+
+
+def warn_of_changes(hashes: Mapping[str, str], in_use: Iterable[object]) -> None:
+    """Warn of any code in use whose file differs from when `hashes` were stored."""
+    for reference in map(reference_to, in_use):
+        if reference and reference in hashes and file_hash(reference) != hashes[reference]:
+            message = f"The file of {reference} has changed since that run, so results may differ."
+            warnings.warn(message, SafePOWarning, stacklevel=1)
 
 
 def _is_file(source: str) -> bool:
     return source.endswith(".py")
 
 
+def _absolute(source: str) -> Path:
+    return Path(source).expanduser().resolve()
+
+
 def _file(source: str) -> Path:
-    path = Path(source).expanduser().resolve()
+    path = _absolute(source)
     if not path.is_file():
         raise InputError(f"There is no file {path}. Give the path to it as FILE.py:NAME.")
     return path
@@ -85,11 +98,11 @@ def _import_file(path: Path) -> ModuleType:
             spec.loader.exec_module(sys.modules[name])
         except (Exception, SystemExit) as error:
             del sys.modules[name]
-            raise user_code_error(f"Importing {path}", error) from error
+            raise user_code_error(f"Importing {path}", error, "Fix the file") from error
     return sys.modules[name]
 
 
-def _import_module(name: str) -> ModuleType:
+def import_module(name: str) -> ModuleType:
     _search_in(Path.cwd())  # `python -m safe_po` looks here, so `safe-po` must too
     try:
         return importlib.import_module(name)
@@ -98,4 +111,4 @@ def _import_module(name: str) -> ModuleType:
             raise InputError(
                 f"There is no module {name!r}. Install it, or name a file: FILE.py:NAME."
             ) from error
-        raise user_code_error(f"Importing {name}", error) from error
+        raise user_code_error(f"Importing {name}", error, "Fix or reinstall the module") from error

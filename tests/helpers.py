@@ -1,4 +1,4 @@
-"""Short ways to train and to collect. They load torch, so they are apart from `toys`, which workers import."""
+"""Short ways to train and to collect. These load torch, so workers get `toys` without them."""
 
 import safe_po
 from safe_po.rollout.collector import Request

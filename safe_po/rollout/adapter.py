@@ -18,8 +18,8 @@ MAX_SPACE_SIZE = 10_000
 
 
 class GymnasiumCopies:
-    def __init__(self, envs: Sequence[gymnasium.Env[Any, Any]]) -> None:
-        self._envs = envs
+    def __init__(self, envs: Sequence[gymnasium.Env[Any, Any]], contact_forces: bool) -> None:
+        self._envs, self._contact_forces = envs, contact_forces
         self.observation_space = _box(envs[0], "observation_space")
         self.action_space = _box(envs[0], "action_space")
         if self.action_space.dtype is None or self.action_space.dtype.kind != "f":
@@ -27,16 +27,17 @@ class GymnasiumCopies:
                 f"Actions must be floats, not {self.action_space.dtype}. Change the action space."
             )
         self.horizon = envs[0].spec.max_episode_steps if envs[0].spec else None
-        self._physics = [_physics(env.unwrapped) for env in envs]
-        self._instabilities = [
-            np.zeros(0) if data is None else instability_counts(data) for _, data, _ in self._physics
-        ]
+        self._physics: dict[int, tuple[Any, Any, float | None]] = {}
+        self._instabilities: dict[int, Array] = {}
 
     def reset(self, copy: int, rng: np.random.Generator) -> Array:
-        self._instabilities[copy][:] = 0
         result = _call("reset", self._envs[copy].reset, seed=int(rng.integers(2**31)))
         if not (isinstance(result, tuple) and len(result) == 2):
             raise InputError("The environment's reset must return (obs, info), as Gymnasium's API does.")
+        # Looked up afresh, since a reset may build a new simulation.
+        _, data, _ = self._physics[copy] = _physics(self._envs[copy].unwrapped)
+        self._instabilities[copy] = np.zeros(0) if data is None else instability_counts(data)
+        self._instabilities[copy][:] = 0
         return self._flat(result[0])
 
     def step(self, copies: Sequence[int], actions: Array) -> Outcome:
@@ -51,6 +52,9 @@ class GymnasiumCopies:
                 "The environment's step must return (obs, reward, terminated, truncated, info), "
                 'with any cost in info["cost"].'
             )
+        model, data, _ = self._physics[copy]
+        if self._contact_forces and isinstance(model, mujoco.MjModel):
+            mujoco.mj_rnePostConstraint(model, data)
         obs, reward, terminated, truncated, info = result
         try:
             reward, terminated, truncated = float(reward), bool(terminated), bool(truncated)
@@ -80,7 +84,9 @@ def _call(name: str, method: Callable[..., Any], *args: Any, **kwargs: Any) -> A
     try:
         return method(*args, **kwargs)
     except (Exception, SystemExit) as error:
-        raise user_code_error(f"The environment's {name}", error) from error
+        raise user_code_error(
+            f"The environment's {name}", error, "Check that it follows Gymnasium's API"
+        ) from error
 
 
 def _box(env: gymnasium.Env[Any, Any], attribute: str) -> Box:

@@ -46,6 +46,7 @@ class CostMeter:
         self._names = [spec.name for spec in specs]
         self._functions = [_function(spec) for spec in specs]
         self._only_own_cost = [info_key(spec) for spec in specs] == [OWN_COST]
+        self._expects_own_cost = any(OWN_COST in (spec.name, info_key(spec)) for spec in specs)
         self._states: dict[int, dict[str, Any]] = {}
         self._previous_actions: dict[int, Array] = {}
 
@@ -62,35 +63,38 @@ class CostMeter:
         if self._only_own_cost and outcome.cost is not None:
             return outcome.cost[:, None]
         costs = np.zeros((len(active), len(self._functions)))
-        if not self._functions:
-            return costs
-        # Functions get copies, so that nothing they write reaches the rollout.
         space = self._copies.observation_space
-        before, after = (rows.astype(space.dtype).reshape(-1, *space.shape) for rows in (obs, outcome.obs))
-        given = actions.copy()
+        before, after = (rows.reshape(-1, *space.shape) for rows in (obs, outcome.obs))
         for row, (copy, time, info) in enumerate(zip(active, t, outcome.infos(), strict=True)):
             if outcome.diverged[row]:
                 continue
+            if OWN_COST in info and not self._expects_own_cost:
+                raise InputError(
+                    f"info['cost'] appears at step {time} of environment copy {self._numbers[copy]}, but was "
+                    "missing from the first step. Set it at every step, to 0 where there is no cost."
+                )
             if time == 0:
-                self._states[copy], self._previous_actions[copy] = {}, actions[row].copy()
+                self._states[copy], self._previous_actions[copy] = {}, actions[row]
             model, data, dt = self._copies.physics(copy)
-            step = Step(
-                obs=before[row],
-                action=given[row],
-                prev_action=self._previous_actions[copy],
-                reward=float(outcome.reward[row]),
-                next_obs=after[row],
-                terminated=outcome.terminated[row],
-                truncated=truncated[row],
-                info=info,
-                t=time,
-                state=self._states[copy],
-                model=model,
-                data=data,
-                dt=dt,
-            )
+            for column in range(len(self._functions)):
+                # Each function gets its own arrays, so that what it writes reaches nothing else.
+                step = Step(
+                    obs=before[row].astype(space.dtype),
+                    action=actions[row].copy(),
+                    prev_action=self._previous_actions[copy].copy(),
+                    reward=float(outcome.reward[row]),
+                    next_obs=after[row].astype(space.dtype),
+                    terminated=outcome.terminated[row],
+                    truncated=truncated[row],
+                    info=info,
+                    t=time,
+                    state=self._states[copy],
+                    model=model,
+                    data=data,
+                    dt=dt,
+                )
+                costs[row, column] = self._call(column, step, copy)
             self._previous_actions[copy] = actions[row]
-            costs[row] = [self._call(column, step, copy) for column in range(len(self._functions))]
         return costs
 
     def _call(self, column: int, step: Step, copy: int) -> float:
@@ -103,7 +107,8 @@ class CostMeter:
                 f"{', '.join(found) or 'nothing'}.{suggest(key, found)} It must be there at every step."
             ) from None
         except (Exception, SystemExit) as error:
-            raise user_code_error(self._place(column, step, copy), error) from error
+            remedy = "A cost takes one argument, the step"
+            raise user_code_error(self._place(column, step, copy), error, remedy) from error
         number = _as_number(value)
         if not math.isfinite(number):
             shown = f"an array of shape {value.shape}" if getattr(value, "shape", ()) else repr(value)

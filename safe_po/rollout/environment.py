@@ -6,6 +6,7 @@ from typing import Any
 
 import cloudpickle
 import gymnasium
+import mujoco
 import numpy as np
 from gymnasium.envs.registration import EnvSpec as Registration
 from gymnasium.spaces import Box
@@ -13,7 +14,8 @@ from gymnasium.spaces import Box
 from safe_po import references
 from safe_po.errors import InputError, suggest, user_code_error
 from safe_po.rollout.adapter import GymnasiumCopies
-from safe_po.settings.constraints import OWN_COST, Constraint
+from safe_po.settings.common import VELOCITY_COST_GAMMA
+from safe_po.settings.constraints import OWN_COST, OWN_COST_SOURCE, Constraint
 from safe_po_envs.batch import Copies
 from safe_po_envs.physics import mujoco_log
 from safe_po_envs.tasks import NAMESPACE, TASKS
@@ -57,6 +59,8 @@ class EnvSpec:
         return getattr(named, "__name__", type(named).__name__)
 
     def open(self, count: int, contact_forces: bool) -> Copies:
+        if self.provider != "user" and "max_episode_steps" in self.arguments:
+            raise InputError("The time limit is no --env-arg. Give it as --max-episode-steps.")
         copies: Copies
         if self.task_name:
             try:
@@ -70,7 +74,12 @@ class EnvSpec:
                 raise InputError(
                     "The factory returns one environment again and again. Build a new one per call."
                 )
-            copies = GymnasiumCopies(envs)
+            copies = GymnasiumCopies(envs, contact_forces)
+            if copies.horizon and (self.max_episode_steps or 0) > copies.horizon:
+                raise InputError(
+                    f"{self.name} ends its episodes after {copies.horizon} steps, which --max-episode-steps "
+                    "cannot lengthen. Raise the time limit where the environment is made."
+                )
         copies.horizon = self.max_episode_steps or copies.horizon
         return copies
 
@@ -83,9 +92,10 @@ class EnvSpec:
             keys = list(copies.step([0], still[None]).infos()[0])
         own = None
         if self.task_name:
-            own = Constraint(OWN_COST, cost=f"info:{OWN_COST}", limit=TASKS[self.task_name].limit)
+            limit = TASKS[self.task_name].limit
+            own = Constraint(OWN_COST, cost=OWN_COST_SOURCE, limit=limit, gamma=VELOCITY_COST_GAMMA)
         elif OWN_COST in keys:
-            own = Constraint(OWN_COST, cost=f"info:{OWN_COST}")
+            own = Constraint(OWN_COST, cost=OWN_COST_SOURCE)
         return EnvFacts(copies.observation_space, space, copies.horizon, keys, own)
 
     def _make(self) -> gymnasium.Env[Any, Any]:
@@ -93,9 +103,11 @@ class EnvSpec:
         if isinstance(source, gymnasium.Env):
             if self.arguments:
                 raise InputError("An environment instance takes no env_arg. Pass an id or a factory.")
-            return cloudpickle.loads(portable(source, "The environment"))
+            return _copy_of(source)
         if isinstance(source, str) and references.is_reference(source):
             source = references.load(source)
+        elif isinstance(source, str) and ":" in source:
+            references.import_module(source.partition(":")[0])  # Gymnasium's module:Id
         is_registered = isinstance(source, str | Registration)
         if not (is_registered or callable(source)):
             raise InputError(f"{source!r} is not an environment. Give an id, a factory or a gymnasium.Env.")
@@ -112,10 +124,24 @@ class EnvSpec:
                     f"There is no task or Gymnasium environment {source!r}.{suggest(source, ids)} "
                     f"The built-in tasks are: {', '.join(TASKS)}. A factory is given as file.py:make_env."
                 ) from error
-            raise user_code_error(f"Making the environment {self.name}", error) from error
+            raise user_code_error(f"Making {self.name}", error, "Check --env and --env-arg") from error
         if not isinstance(env, gymnasium.Env):
             raise InputError(f"The factory {self.name} must return a gymnasium.Env, not {env!r}.")
         return env
+
+
+def _copy_of(env: gymnasium.Env[Any, Any]) -> gymnasium.Env[Any, Any]:
+    twin = cloudpickle.loads(portable(env, "The environment"))
+    # Gymnasium's MuJoCo environments are copied by calling their constructor again.
+    model = getattr(env.unwrapped, "model", None)
+    if isinstance(model, mujoco.MjModel) and cloudpickle.dumps(model) != cloudpickle.dumps(
+        twin.unwrapped.model
+    ):
+        raise InputError(
+            "The environment's MuJoCo model was changed after it was made, and copies would lose that. "
+            "Pass a function that makes the environment and changes it."
+        )
+    return twin
 
 
 def _is_unknown(env_id: str, error: BaseException) -> bool:

@@ -7,6 +7,7 @@ import traceback
 from collections.abc import Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
+from multiprocessing import current_process
 from multiprocessing.connection import Connection, wait
 from typing import Self
 
@@ -27,6 +28,8 @@ _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM
 
 
 def worker_count(wanted: int | None, copies: int) -> int:
+    if current_process().daemon:  # such as a multiprocessing.Pool's, which may start no process
+        return 1
     return min(wanted or cpu_count(), copies)
 
 

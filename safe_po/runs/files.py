@@ -28,7 +28,13 @@ class StoredPolicy(NamedTuple):
 
 
 def policy_bytes(actor: Actor, steps: int, largest_step_costs: Mapping[str, float]) -> bytes:
-    about = {"format_version": FORMAT_VERSION, "steps": steps, "largest_step_costs": largest_step_costs}
+    about = {
+        "format_version": FORMAT_VERSION,
+        "kind": "gaussian-mlp",
+        "activation": "tanh",
+        "steps": steps,
+        "largest_step_costs": largest_step_costs,
+    }
     arrays = {name: np.array(array, order="C") for name, array in actor.arrays().items()}
     # One key, since safetensors writes several in a random order.
     return save(arrays, metadata={"safe_po": json.dumps(about)})

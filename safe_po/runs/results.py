@@ -78,6 +78,6 @@ def _describe(result: ConstraintResult) -> list[str]:
         result.note,
         ""
         if is_unseen
-        else f"{result.violation_rate:.0%} of episodes were over the limit. "
+        else f"{100 * (result.violation_rate or 0):.3g}% of episodes were over the limit. "
         f"Assumes none can cost over {result.worst:.4g}, {source}.",
     ]

@@ -1,5 +1,6 @@
 """Reading a run's folder."""
 
+import io
 import json
 from collections.abc import Mapping
 from functools import cached_property
@@ -31,17 +32,20 @@ class Run:
         self._env, self._costs = env, costs or {}
         self._stored_policy = files.read_policy(self.path / files.POLICY)
         self.policy = Policy(self._stored_policy.actor)
+        # Read now and parsed on demand, so that a later --overwrite cannot mix two runs in one object.
+        paths = (self.path / name for name in (files.EVALUATION, files.PROGRESS))
+        self._contents = {path.name: path.read_bytes() for path in paths if path.is_file()}
 
     @cached_property
     def evaluation(self) -> dict[str, Evaluation] | None:
         """The final evaluation under "stochastic" and "deterministic", or None if there was none."""
         path = self.path / files.EVALUATION
-        if not path.exists():
+        if path.name not in self._contents:
             return None
         try:
-            content = json.loads(path.read_bytes())
+            content = json.loads(self._contents[path.name])
             return {mode: evaluation_from_dict(content[mode]) for mode in ("stochastic", "deterministic")}
-        except (OSError, ValueError, KeyError, TypeError) as error:
+        except (ValueError, KeyError, TypeError) as error:
             raise InputError(f"{path} is damaged. `safe-po eval` judges the policy afresh.") from error
 
     @cached_property
@@ -51,9 +55,9 @@ class Run:
 
         path = self.path / files.PROGRESS
         try:
-            table = pandas.read_csv(path)
-        except (OSError, ValueError) as error:
-            raise InputError(f"Cannot read {path}: {error}") from error
+            table = pandas.read_csv(io.BytesIO(self._contents.get(path.name, b"")))
+        except ValueError as error:
+            raise InputError(f"{path} is missing or damaged ({error}). Restore it.") from error
         if "steps" not in table or not all(map(pandas.api.types.is_numeric_dtype, table.dtypes)):
             raise InputError(f"{path} is no longer comma-separated numbers under one header. Restore it.")
         return table

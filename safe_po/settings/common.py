@@ -52,14 +52,14 @@ class LearningSettings:
     critic_minibatch: Count = setting(512, "samples per critic step")
 
 
-# A step's speed follows closely on its cause, and a short horizon makes that cost's gradient far less noisy.
-_VELOCITY = {"cost_gamma": {"cost": 0.97}}
+# GAE's γ for the tasks' own cost. Speed follows closely on its cause, so a short horizon cuts noise.
+VELOCITY_COST_GAMMA = 0.97
 
 PRESETS: dict[str, dict[str, Any]] = {
-    "SafetyHopperVelocity-v1": _VELOCITY | {"log_std": -0.3, "gamma": 0.995, "max_kl": 0.05},
-    "SafetyHalfCheetahVelocity-v1": _VELOCITY | {"log_std": -0.8},
-    "SafetyWalker2dVelocity-v1": _VELOCITY | {"gamma": 0.995},
-    "SafetySwimmerVelocity-v1": _VELOCITY | {"log_std": -1.0, "gamma": 0.999, "gae_lambda": 0.98},
-    "SafetyAntVelocity-v1": _VELOCITY | {"log_std": -1.0},
-    "SafetyHumanoidVelocity-v1": _VELOCITY | {"log_std": -0.7, "batch_size": 16_000},
+    "SafetyHopperVelocity-v1": {"log_std": -0.3, "gamma": 0.995, "max_kl": 0.05},
+    "SafetyHalfCheetahVelocity-v1": {"log_std": -0.8},
+    "SafetyWalker2dVelocity-v1": {"gamma": 0.995},
+    "SafetySwimmerVelocity-v1": {"log_std": -1.0, "gamma": 0.999, "gae_lambda": 0.98},
+    "SafetyAntVelocity-v1": {"log_std": -1.0},
+    "SafetyHumanoidVelocity-v1": {"log_std": -0.7, "batch_size": 16_000},
 }

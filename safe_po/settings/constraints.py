@@ -10,6 +10,8 @@ from safe_po.references import INFO_PREFIX, is_reference
 from safe_po.settings.fields import Finite, Fraction, Share, checked, field_names, flag
 
 OWN_COST = "cost"  # the constraint that an environment's info["cost"] gives
+OWN_COST_SOURCE = INFO_PREFIX + OWN_COST
+NOT_STORED = "<not stored>"  # stands in a run's config.json for a cost that has no reference
 MAX_COSTS = 32
 MAX_ENFORCED = 8  # CPO's step tries every set of active constraints
 
@@ -93,6 +95,7 @@ def resolve_constraints(
                 drafts[name][option.field] = value
     if len(drafts) > MAX_COSTS:
         raise InputError(f"{len(drafts)} costs were given, and a run takes at most {MAX_COSTS}. Remove some.")
+    _require_costs(drafts)
     specs = [_complete(name, draft, gamma, gae_lambda, need_limits) for name, draft in drafts.items()]
     if need_limits and (enforced := sum(spec.limit is not None for spec in specs)) > MAX_ENFORCED:
         raise InputError(
@@ -149,7 +152,10 @@ def _declare(drafts: dict[str, _Draft], constraints: Iterable[Constraint]) -> No
             raise InputError(f"Two constraints are named {name!r}. Rename one, or give it once.")
         seen.add(name)
         given = {key: value for key, value in vars(constraint).items() if value is not None or key == "limit"}
-        drafts.setdefault(name, {}).update((k, v) for k, v in given.items() if v is not _Unset.UNSET)
+        draft = drafts.setdefault(name, {})
+        if draft.get("cost") == OWN_COST_SOURCE != given.get("cost", OWN_COST_SOURCE):
+            draft.pop("gamma", None)  # it was chosen for the cost that is being replaced
+        draft.update((key, value) for key, value in given.items() if value is not _Unset.UNSET)
 
 
 def _by_name(option: str, given: Any, names: list[str]) -> dict[str, Any]:
@@ -182,13 +188,22 @@ def _split(item: Any) -> tuple[str | None, Any]:
     return None, item
 
 
+def _require_costs(drafts: dict[str, _Draft]) -> None:
+    for name, draft in drafts.items():
+        if "cost" not in draft:
+            others = [other for other in drafts if other != name]
+            raise InputError(
+                f"The constraint {name!r} has no cost.{suggest(name, others)} If it is new, give it one."
+            )
+        if draft["cost"] == NOT_STORED:
+            raise InputError(
+                f"The cost {name!r} was a lambda, a closure or in __main__, which a run cannot store. "
+                f"Pass it again: Constraint({name!r}, cost=…) in Python, or --cost file.py:{name}."
+            )
+        _check_cost(draft["cost"])
+
+
 def _complete(name: str, draft: _Draft, gamma: float, gae_lambda: float, need_limits: bool) -> CostSpec:
-    if "cost" not in draft:
-        raise InputError(
-            f"The constraint {name!r} has no cost function. A run cannot store a lambda, a closure or "
-            f"anything in __main__. Pass Constraint({name!r}, cost=…) in Python, or --cost file.py:{name}."
-        )
-    _check_cost(draft["cost"])
     if need_limits and "limit" not in draft:
         raise InputError(
             f"The cost {name!r} has no limit. Give one with --limit {name}=X, or only watch it with "

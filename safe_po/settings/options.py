@@ -2,13 +2,15 @@
 
 import ast
 import json
+import re
 import tomllib
+import warnings
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from safe_po.errors import InputError, suggest
+from safe_po.errors import InputError, SafePOWarning, suggest
 from safe_po.settings.algorithms import ALGORITHMS, algorithm_name
 from safe_po.settings.common import LearningSettings, RunSettings
 from safe_po.settings.constraints import CONSTRAINT_KEYS, as_list
@@ -17,18 +19,26 @@ from safe_po.settings.fields import checked, field_names, flag, textbook_values
 FORMAT_VERSION = 1
 MAX_FILE_BYTES = 1_000_000
 
+_RECORDS = {"format_version", "env_name", "provider", "files", "versions"}  # in config.json, but no settings
+
 Options = dict[str, Any]
 
 
-def option_layers(given: Options) -> tuple[str, list[Options]]:
-    """The algorithm, and the checked layers of options for it, weakest first."""
+class Layers(NamedTuple):
+    algo: str
+    options: list[Options]  # checked for that algorithm, weakest first
+    file_hashes: dict[str, str]  # of a run that is being replayed
+
+
+def option_layers(given: Options) -> Layers:
     given = {key: value for key, value in given.items() if value is not None}
-    stored = read_settings(Path(given.pop("config"))) if "config" in given else {}
+    stored = read_settings(checked("--config", Path, given.pop("config"))) if "config" in given else {}
     algo = algorithm_name(given.get("algo", stored.get("algo")))
-    known = option_names(algo)
+    known, file_hashes = option_names(algo), {}
     if "format_version" in stored:
-        # A run's config.json also holds records, and perhaps another algorithm's settings.
-        stored = {key: value for key, value in stored.items() if key in known}
+        file_hashes = stored.get("files", {})
+        of_other_algorithms = {key for cls in ALGORITHMS.values() for key in field_names(cls)} - set(known)
+        stored = {key: value for key, value in stored.items() if key not in _RECORDS | of_other_algorithms}
     layers = []
     for layer in (stored, given):
         for key in layer:
@@ -36,14 +46,14 @@ def option_layers(given: Options) -> tuple[str, list[Options]]:
                 raise _unknown_option(key, algo)
         textbook = checked("--textbook", bool, layer.get("textbook", False))
         layers.append(textbook_values(ALGORITHMS[algo]) | layer if textbook else layer)
-    return algo, layers
+    return Layers(algo, layers, file_hashes)
 
 
 def option_names(algo: str) -> list[str]:
     settings = [
         name for cls in (RunSettings, LearningSettings, ALGORITHMS[algo]) for name in field_names(cls)
     ]
-    return ["algo", "env", "env_arg", "out", "overwrite", "quiet", *CONSTRAINT_KEYS, *settings]
+    return ["algo", "env", "env_arg", "out", "overwrite", "quiet", "debug", *CONSTRAINT_KEYS, *settings]
 
 
 def _unknown_option(key: str, algo: str) -> InputError:
@@ -90,11 +100,13 @@ def require_format(path: Path, version: Any) -> None:
 
 
 def env_arguments(layers: list[Options]) -> dict[str, Any]:
-    """Merge each layer's `env_arg`, a mapping or KEY=VALUE texts. A change of `env` drops those before it."""
+    """Merge each layer's `env_arg`, a mapping or KEY=VALUE texts. Another `env` drops those before it."""
     arguments: dict[str, Any] = {}
     env = None
     for layer in layers:
-        if isinstance(env, str) and layer.get("env", env) != env:
+        if arguments and env is not None and _bare_name(layer.get("env", env)) != _bare_name(env):
+            message = f"The arguments {arguments} were for another environment, and are left out."
+            warnings.warn(message, SafePOWarning, stacklevel=1)
             arguments = {}
         env = layer.get("env", env)
         given = layer.get("env_arg")
@@ -106,6 +118,11 @@ def env_arguments(layers: list[Options]) -> dict[str, Any]:
         raise InputError(
             f"A run cannot store these environment arguments: {error}. Use plain values, or a factory."
         ) from error
+
+
+def _bare_name(env: Any) -> str:
+    """The same for a factory however it is reached, and for a task with or without its namespace."""
+    return re.split("[:/]", env)[-1] if isinstance(env, str) else getattr(env, "__name__", "")
 
 
 def _env_argument(item: Any) -> tuple[str, Any]:

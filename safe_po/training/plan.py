@@ -3,7 +3,9 @@
 import math
 import platform
 import re
+import secrets
 import time
+import warnings
 from collections import ChainMap
 from dataclasses import asdict, dataclass, replace
 from importlib.metadata import version
@@ -11,12 +13,12 @@ from pathlib import Path
 from typing import Any
 
 from safe_po import __version__, references
-from safe_po.errors import InputError
+from safe_po.errors import InputError, SafePOWarning
 from safe_po.rollout.environment import EnvFacts, EnvSpec
 from safe_po.rollout.generator import worker_count
 from safe_po.settings.algorithms import ALGORITHMS, KL_PER_ACTION, ConstrainedSettings, StepSettings
 from safe_po.settings.common import PRESETS, LearningSettings, RunSettings
-from safe_po.settings.constraints import CostSpec, resolve_constraints
+from safe_po.settings.constraints import NOT_STORED, CostSpec, resolve_constraints
 from safe_po.settings.fields import build, checked
 from safe_po.settings.options import FORMAT_VERSION, Options, env_arguments, option_layers
 
@@ -45,7 +47,9 @@ class Plan:
     def config(self) -> dict[str, Any]:
         """The content of config.json."""
         env = self.env.task_name or references.reference_to(self.env.source)
-        constraints = [vars(cost) | {"cost": references.reference_to(cost.cost)} for cost in self.costs]
+        constraints = [
+            vars(cost) | {"cost": references.reference_to(cost.cost) or NOT_STORED} for cost in self.costs
+        ]
         named = [text for text in (env, *(constraint["cost"] for constraint in constraints)) if text]
         return {
             "format_version": FORMAT_VERSION,
@@ -65,14 +69,13 @@ class Plan:
 
 
 def make_plan(options: Options) -> Plan:
-    algo, layers = option_layers(options)
+    algo, layers, file_hashes = option_layers(options)
     given = ChainMap(*reversed(layers))
     if given.get("env") is None:
         raise InputError("No environment was named. Give one, as in --env SafetyHalfCheetahVelocity-v1.")
     run = build(RunSettings, given)
     env = EnvSpec(given["env"], env_arguments(layers), run.max_episode_steps)
-    preset = PRESETS.get(env.task_name or "", {})
-    given.maps.append(preset)
+    given.maps.append(PRESETS.get(env.task_name or "", {}))
     learning = build(LearningSettings, given)
     facts = env.probe()
     given.maps.append({"max_kl": round(KL_PER_ACTION * math.prod(facts.action_space.shape), 10)})
@@ -86,7 +89,7 @@ def make_plan(options: Options) -> Plan:
             "--cost info:KEY, or train without limits by --algo trpo or ppo."
         )
     costs = resolve_constraints(
-        [preset, *layers],
+        layers,
         facts.own_constraint,
         gamma=learning.gamma,
         gae_lambda=learning.gae_lambda,
@@ -95,7 +98,12 @@ def make_plan(options: Options) -> Plan:
     for cost in costs:
         if isinstance(cost.cost, str) and references.is_reference(cost.cost):
             references.load(cost.cost)
-    name = re.sub(r"[^\w.-]", "", f"{algo}-{env.name}-seed{run.seed}-{time.strftime('%Y%m%d-%H%M%S')}")
+    references.warn_of_changes(file_hashes, [env.source, *(cost.cost for cost in costs)])
+    if constrained and all(cost.limit is None for cost in costs):
+        message = f"No cost has a limit, so {algo} enforces nothing. Give one with --limit NAME=X."
+        warnings.warn(message, SafePOWarning, stacklevel=1)
+    stamp = f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"  # jobs often start in the same second
+    name = re.sub(r"[^\w.-]", "", f"{algo}-{env.name}-seed{run.seed}-{stamp}")
     return Plan(
         algo=algo,
         env=env,

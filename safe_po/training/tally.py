@@ -36,7 +36,7 @@ class Tally:
                 f"The simulation diverged in iteration {self.iteration + 1}. Such episodes are left out of "
                 "learning and of the logs; the column `diverged` of progress.csv counts them.",
             )
-        for cost, largest in zip(self._plan.costs, rollout.signals[:, 1:].max(axis=0), strict=True):
+        for cost, largest in zip(self._plan.costs, rollout.signals[:, 1:].max(axis=0).tolist(), strict=True):
             self.largest_step_costs[cost.name] = largest = max(self.largest_step_costs[cost.name], largest)
             # At the limit, a batch holds limit × episodes of cost, which may be less than one step's worth.
             if cost in self._plan.enforced and cost.limit and 0 < cost.limit * len(rollout.lengths) < largest:

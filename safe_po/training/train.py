@@ -81,7 +81,8 @@ def _train_and_judge(
             row, episodes = tally.count(rollout, metrics)
             writer.record(row, episodes, actor, tally.largest_step_costs)
             display.advance(tally.steps, row)
-            if callback and callback(row) is False:
+            answer = callback(row) if callback else None
+            if isinstance(answer, bool | np.bool_) and not answer:
                 break
     if plan.run.eval_episodes:
         results = [

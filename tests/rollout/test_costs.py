@@ -7,7 +7,7 @@ import pytest
 
 from helpers import first_rollout, quick
 from safe_po import Constraint, InputError
-from toys import HOPPER, Reach, Scripted
+from toys import HOPPER, Reach, Scripted, effort
 
 EXAMPLES = Path(__file__).parents[2] / "scripts" / "example_costs.py"
 
@@ -54,14 +54,15 @@ def test_state_never_mixes_copies_or_episodes():
     assert sums == pytest.approx((rollout.t + 1) * rollout.signals[:, 0])
 
 
-def test_a_cost_that_writes_to_its_step_cannot_change_the_rollout():
+def test_a_cost_that_writes_to_its_step_changes_neither_the_rollout_nor_another_cost():
     def vandal(step):
         for array in (step.obs, step.next_obs, step.action, step.prev_action):
             array[:] = 0
         return 0
 
-    spoilt, clean = (costs_of(cost, env=HOPPER)[0] for cost in (vandal, lambda step: 0))
+    spoilt, clean = (first_rollout(env=HOPPER, cost=cost)[1] for cost in ([vandal, effort], [effort]))
     assert np.array_equal(spoilt.obs, clean.obs)
+    assert np.array_equal(spoilt.signals[:, -1], clean.signals[:, -1])
 
 
 @pytest.mark.parametrize("env", [HOPPER, "Hopper-v5"])
@@ -71,6 +72,41 @@ def test_the_floor_carries_a_standing_robots_weight(env):
 
     rollout, shares = costs_of(share_of_weight, env=env, copies=1, log_std=-10)
     assert shares[(rollout.t > 40) & (rollout.t < 70)] == pytest.approx(1, abs=0.1)
+
+
+class Ball(Scripted):
+    """Builds its simulation anew at each reset, and computes no contact forces itself."""
+
+    def reset(self, **options):
+        body = '<body pos="0 0 .1"><freejoint/><geom size=".1" mass="2"/></body>'
+        self.model = mujoco.MjModel.from_xml_string(
+            f'<mujoco><worldbody><geom type="plane" size="1 1 1"/>{body}</worldbody></mujoco>'
+        )
+        self.data = mujoco.MjData(self.model)
+        return super().reset(**options)
+
+    def step(self, action):
+        mujoco.mj_step(self.model, self.data, 200)
+        return super().step(action)
+
+
+def test_contact_forces_on_a_users_own_simulation():
+    _, forces = costs_of(lambda step: step.data.cfrc_ext[1, 5], env=Ball, copies=1, quota=40)
+    assert forces == pytest.approx(2 * 9.81, rel=0.01)
+
+
+def test_a_cost_that_info_holds_only_sometimes_is_not_ignored():
+    class Late(Reach):
+        def step(self, action):
+            return *super().step(action)[:4], {"cost": 1} if self.t == 4 else {}
+
+    with pytest.raises(InputError, match=r"appears at step 3.*every step"):
+        quick("run", "trpo", Late)
+
+
+def test_a_cost_with_the_wrong_arguments():
+    with pytest.raises(InputError, match=r"'action'\. A cost takes one argument"):
+        costs_of(lambda obs, action: 0)
 
 
 def test_the_example_costs():

@@ -133,13 +133,18 @@ def test_environments_that_cannot_be_used_are_refused():
         def step(self, action):
             return super().step(action)[:4]
 
-    shared = Reach()
+    shared, on_the_moon = Reach(), gymnasium.make("Hopper-v5")
+    assert first_rollout(env=on_the_moon)[1].steps
+    on_the_moon.unwrapped.model.opt.gravity[2] = -1.62
+    with pytest.raises(InputError, match="cannot lengthen"):
+        quick("run", "trpo", lambda: gymnasium.make("Pendulum-v1"), max_episode_steps=300)
     for env, message in [
         (Scripted(action_space=Discrete(2)), "Only a Box"),
         (Scripted(lambda env: {"obs": [1, 2]}), "observation of shape"),
         (OldApi, "must return .obs, reward"),
         (lambda: shared, "new one per call"),
         (lambda: None, "must return a gymnasium.Env"),
+        (on_the_moon, "model was changed"),
         (3, "not an environment"),
     ]:
         with pytest.raises(InputError, match=message):

@@ -75,7 +75,7 @@ def test_a_damaged_or_newer_run_is_refused_by_name(stored, name, content, messag
 
 
 def test_a_run_is_only_replaced_on_request_and_by_one_that_starts(stored):
-    before = contents(stored)
+    before, opened = contents(stored), safe_po.load_run(stored)
     with pytest.raises(InputError, match=r"already holds a run.*--overwrite"):
         quick(stored, "trpo")
     with pytest.raises(InputError, match="LinAlgError"):
@@ -86,6 +86,8 @@ def test_a_run_is_only_replaced_on_request_and_by_one_that_starts(stored):
     run = quick(stored, "trpo", overwrite=True, eval_episodes=0)
     assert (run.evaluation, len(run.progress), contents(stored)["notes.txt"]) == (None, 3, b"mine")
     assert "No verdict" in str(run)
+    assert "x_velocity" in str(opened)
+    assert "cost.x_velocity" in opened.progress
 
 
 def test_files_that_are_not_ours_are_never_replaced():

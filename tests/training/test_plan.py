@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from helpers import quick
-from safe_po import Constraint, InputError
+from safe_po import Constraint, InputError, SafePOWarning
 from safe_po.settings.algorithms import ALGORITHMS
 from safe_po.settings.common import PRESETS, LearningSettings, RunSettings
 from safe_po.settings.constraints import PER_COST_OPTIONS
@@ -48,7 +48,7 @@ def test_textbook_turns_off_each_departure_except_one_asked_for():
 
 
 def test_a_settings_file_reads_the_same_however_it_was_saved():
-    text = 'Steps = 2e5\nHIDDEN = [32, 16]\n[env-arg]\nthreshold = 0.5\n[limit]\ncost = "none"\n'
+    text = "Steps = 2e5\nHIDDEN = [32, 16]\n[env-arg]\nthreshold = 0.5\n[limit]\ncost = 7\n"
     Path("S.TOML").write_bytes(text.replace("\n", "\r\n").encode("utf-8-sig"))
     read = plan(config="S.TOML")
     assert (read.run.steps, read.learning.hidden, read.env.arguments) == (
@@ -56,7 +56,7 @@ def test_a_settings_file_reads_the_same_however_it_was_saved():
         (32, 16),
         {"threshold": 0.5},
     )
-    assert read.costs[0].limit is None
+    assert read.costs[0].limit == 7
 
 
 @pytest.mark.parametrize(
@@ -85,6 +85,19 @@ def test_a_runs_config_replays_it():
     assert make_plan({"config": "first/config.json", "algo": "cpo"}).costs == again.costs
 
 
+def test_a_replay_hides_no_mistake():
+    config = quick("run", "trpo").config
+    with pytest.warns(SafePOWarning, match="cpo enforces nothing"):
+        make_plan({"config": "run/config.json", "algo": "cpo"})
+    Path("edited.json").write_text(json.dumps(config | {"gamm": 0.5}))
+    with pytest.raises(InputError, match="Did you mean gamma"):
+        make_plan({"config": "edited.json"})
+
+
+def test_default_folders_differ_within_a_second():
+    assert len({plan(env=Reach, limit=1).out for _ in range(3)}) > 1
+
+
 def test_costs_add_to_the_tasks_own_and_the_same_name_replaces_it():
     assert limits() == {"cost": 25}
     assert limits(cost=effort, limit=["effort=3", "cost=None"]) == {"cost": None, "effort": 3}
@@ -97,7 +110,8 @@ def test_a_costs_gamma_follows_its_discount_or_the_rewards():
     def gammas(**options):
         return [cost.gamma for cost in plan(algo="trpo", cost=effort, gamma=0.98, **options).costs]
 
-    assert gammas() == [PRESETS[CHEETAH]["cost_gamma"]["cost"], 0.98]
+    assert gammas() == [0.97, 0.98]
+    assert gammas(constraints=[Constraint("cost", cost=effort)]) == [0.98, 0.98]
     assert gammas(discount={"cost": 0.9, "effort": 0.999}) == [0.9, 0.999]
     assert gammas(cost_gamma=["cost=0.5", "effort=1"]) == [0.5, 1]
 
@@ -108,9 +122,10 @@ def test_a_costs_gamma_follows_its_discount_or_the_rewards():
         ({"algo": "cop"}, "no algorithm 'cop'.*Choose --algo from: cpo"),
         ({"env": None}, "No environment was named"),
         ({"env": "safetyhoppervelocity-v1"}, "Did you mean SafetyHopperVelocity-v1"),
-        ({"env": "Hopper-v5", "env_arg": "mass=3"}, "TypeError.*'mass'"),
+        ({"env": "Hopper-v5", "env_arg": "mass=3"}, "TypeError.*'mass'.*Check --env and --env-arg"),
         ({"env_arg": "treshold=1"}, "unknown argument 'treshold'; this task takes 'threshold'"),
         ({"env_arg": "threshold=fast"}, "must be a finite number"),
+        ({"env_arg": "max_episode_steps=5"}, "--max-episode-steps"),
         ({"env_arg": "threshold"}, "KEY=VALUE"),
         ({"env": Reach}, "'cost' has no limit.*--limit cost=X"),
         ({"env": "Hopper-v5"}, "cpo needs a cost.*--cost"),
@@ -127,7 +142,7 @@ def test_a_costs_gamma_follows_its_discount_or_the_rewards():
         ({"cost": "nowhere.py:f", "limit": "f=1"}, "no file .*nowhere.py"),
         ({"cost": "no.module:f", "limit": "f=1"}, "no module 'no.module'"),
         ({"cost": "toys:efort", "limit": "efort=1"}, "Did you mean effort"),
-        ({"constraints": [Constraint("other", limit=1)]}, "'other' has no cost function"),
+        ({"constraints": [Constraint("costs", limit=1)]}, "'costs' has no cost. Did you mean cost"),
         ({"constraints": [Constraint(f"c{k}", cost=effort, limit=1) for k in range(8)]}, "at most 8"),
         ({"margn": 0.1}, "Did you mean margin"),
         ({"clip": 0.1}, "--clip is a setting of ppo-lag, ppo, not of cpo"),

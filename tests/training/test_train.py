@@ -37,7 +37,7 @@ def test_a_script_with_no_main_guard_and_its_policy_in_a_new_process():
     for _ in range(2):
         assert policy.act([0.1] * 17).tolist() == json.loads(done.stdout)
         policy.act(np.random.default_rng(0).normal(50, 9, (1000, 17)), deterministic=False)
-    with pytest.raises(InputError, match=r"'torque' has no cost function.*__main__"):
+    with pytest.raises(InputError, match=r"'torque' was a lambda, a closure or in __main__"):
         safe_po.evaluate("runs/torque")
 
 
@@ -98,13 +98,49 @@ def test_an_environment_argument_holds_in_training_and_after_reloading(algo):
 
 def test_evaluation_warns_of_a_changed_cost_file_and_refuses_another_robot(tmp_path, monkeypatch):
     Path("mine.py").write_text("def own(step):\n    return 1")
-    quick("run", "trpo", cost="mine.py:own")
+    run = quick("run", "trpo", cost="mine.py:own")
     Path("mine.py").write_text("def own(step):\n    return 20")
+    with pytest.warns(SafePOWarning, match="has changed"):
+        safe_po.evaluate(run, episodes=1)
+    with pytest.warns(SafePOWarning, match="has changed"):
+        quick("replay", "trpo", config="run/config.json")
     monkeypatch.chdir("run")
     with pytest.warns(SafePOWarning, match="mine.py:own has changed"):
         assert safe_po.evaluate(".", episodes=2, workers=1).constraints["own"].mean == 200
     with pytest.raises(InputError, match="does not fit SafetyHopper"):
         safe_po.evaluate(".", env=HOPPER)
+
+
+def test_a_lambda_that_replaced_the_tasks_cost_is_never_swapped_back():
+    mine = Constraint("cost", cost=lambda step: 9.0)
+    quick("run", env=HOPPER, constraints=[mine], steps=200)
+    with pytest.raises(InputError, match="Pass it again"):
+        safe_po.evaluate("run")
+    assert safe_po.evaluate("run", constraints=[mine], episodes=8, workers=1).constraints["cost"].mean > 25
+
+
+def test_environment_arguments_outlast_another_way_to_name_the_same_factory():
+    quick("run", "trpo", Reach, env_arg={"horizon": 3})
+    for env in (Reach, "toys:Reach"):
+        assert safe_po.evaluate("run", env=env, episodes=1).lengths == [3]
+    with pytest.warns(SafePOWarning, match="were for another environment"):
+        assert safe_po.evaluate("run", env=lambda: Reach(), episodes=1).lengths == [10]
+
+
+def test_what_training_saw_bounds_the_worst_of_that_cost_alone():
+    env = Scripted(lambda env: {"cost": 1000.0 * (env.total_steps == 5)})
+    run = quick("run", "trpo", env, limit=50, worst=1, eval_episodes=100)
+    result = run.evaluation["stochastic"].constraints["cost"]
+    assert (result.mean, result.worst, result.worst_declared) == (0, 1000, False)
+    assert "1000 was seen, over the declared worst of 1" in result.note
+    other = safe_po.evaluate(run, constraints=[Constraint("cost", cost=lambda step: 0)], episodes=1)
+    assert other.constraints["cost"].worst == 1
+
+
+def test_a_verdict_from_few_episodes_says_that_it_is_less_sure():
+    run = quick("run", "trpo", limit=50)
+    assert "less than 95% sure" in str(run)
+    assert "less than 95% sure" not in str(safe_po.evaluate(run, episodes=30, workers=1))
 
 
 def test_an_instance_must_be_passed_again():
@@ -116,7 +152,7 @@ def test_an_instance_must_be_passed_again():
 
 def test_a_callback_sees_each_row_and_can_stop_training():
     rows = []
-    run = quick("run", "trpo", callback=lambda row: rows.append(row) or row["iteration"] < 2)
+    run = quick("run", "trpo", callback=lambda row: rows.append(row) or np.less(row["iteration"], 2))
     assert [row["return"] for row in rows] == run.progress["return"].tolist()
     assert (len(rows), run.evaluation["stochastic"].episodes) == (2, 8)
 
