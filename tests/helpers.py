@@ -16,7 +16,7 @@ def quick(out, algo="cpo", env=Reach, **options):
 
 def first_rollout(algo="trpo", env=Reach, quota=0, **options):
     """A fresh learner, and the rollout that its policy collects."""
-    plan = make_plan({"algo": algo, "env": env, "workers": 1} | options)
+    plan = make_plan({"algo": algo, "env": env, "workers": 1, "copies": 8} | options)
     learner = Learner(plan)
     with RolloutGenerator(plan.env, plan.costs, plan.learning.copies, plan.workers) as generator:
         return learner, generator.collect(Request(learner.actor(), (0,), plan.learning.copies, quota))

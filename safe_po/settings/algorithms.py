@@ -9,13 +9,11 @@ from pydantic import Field
 from safe_po.errors import InputError, suggest
 from safe_po.settings.fields import Count, Finite, Fraction, NonNegative, Positive, Share, setting
 
-KL_PER_ACTION = 0.01
-
 
 @dataclass(frozen=True)
 class StepSettings:
     max_kl: Positive = setting(
-        KL_PER_ACTION, "bound δ on an update's mean KL (default: 0.01 per action dimension)", textbook=0.01
+        0.01, "bound δ on an update's mean KL (default: 0.015 per action dimension)", textbook=0.01
     )
     decay_to: Share = setting(
         0.002, "δ, and PPO's step size, fall along a cosine to this share of themselves", textbook=1.0
@@ -28,7 +26,7 @@ class StepSettings:
 @dataclass(frozen=True)
 class ConstrainedSettings:
     margin: Annotated[Finite, Field(ge=0, lt=1)] = setting(
-        0.2, "aim at (1 − margin) × the limit", textbook=0.0
+        0.25, "aim at (1 − margin) × the limit", textbook=0.0
     )
     skip_silent: bool = setting(
         True,
@@ -41,7 +39,7 @@ class ConstrainedSettings:
 class TRPOSettings(StepSettings):
     cg_iterations: Count = setting(15, "conjugate gradient iterations")
     damping: Positive = setting(0.1, "added to the Fisher matrix's diagonal")
-    fisher_share: Share = setting(0.125, "share of the batch in the Fisher matrix; at least 1,000 states")
+    fisher_share: Share = setting(0.0625, "share of the batch in the Fisher matrix; at least 1,000 states")
     backtrack: Annotated[Finite, Field(gt=0, lt=1)] = setting(0.8, "the line search's shrink factor")
     backtrack_trials: Count = setting(15, "steps that the line search tries")
 

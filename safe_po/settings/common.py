@@ -39,8 +39,12 @@ class RunSettings:
 
 @dataclass(frozen=True)
 class LearningSettings:
-    copies: Annotated[Count, Field(le=256)] = setting(8, "environment copies; each plays whole episodes")
-    batch_size: Annotated[Count, Field(le=1_000_000)] = setting(8000, "steps per update, on average")
+    copies: Annotated[Count, Field(le=256)] = setting(
+        16, "environment copies (default: 8 to 16, as many as a batch holds whole episodes)"
+    )
+    batch_size: Annotated[Count, Field(le=1_000_000)] = setting(
+        16_000, "mean steps per update (default: a 60th of --steps, from 2,000 to 16,000)"
+    )
     gamma: Share = setting(0.99, "the reward's discount")
     gae_lambda: Fraction = setting(0.95, "the reward's GAE λ")
     hidden: Widths = setting((64, 64), "hidden layer widths of the policy and of each critic")
@@ -48,18 +52,31 @@ class LearningSettings:
         -0.5, "initial log standard deviation of actions, whose range is [−1, 1]"
     )
     critic_lr: Positive = setting(1e-3, "the critics' Adam step size")
-    critic_epochs: Count = setting(4, "the critics' passes over each batch")
+    critic_epochs: Count = setting(3, "the critics' passes over each batch")
     critic_minibatch: Count = setting(512, "samples per critic step")
+
+
+def sized_defaults(
+    steps: int, batch_size: int | None, horizon: int | None, action_size: int
+) -> dict[str, Any]:
+    """The defaults that follow the size of the run and of the robot. None follows the machine."""
+    # Large batches are the quickest per step, but a short run needs enough updates.
+    batch_size = batch_size or min(max(steps // 60, 2000), 16_000)
+    return {
+        "batch_size": batch_size,
+        "copies": min(max(batch_size // (horizon or 1000), 8), 16),
+        "max_kl": round(0.015 * action_size, 3),  # KL is a sum over action dimensions
+    }
 
 
 # GAE's γ for the tasks' own cost. Speed follows closely on its cause, so a short horizon cuts noise.
 VELOCITY_COST_GAMMA = 0.97
 
 PRESETS: dict[str, dict[str, Any]] = {
-    "SafetyHopperVelocity-v1": {"log_std": -0.3, "gamma": 0.995, "max_kl": 0.05},
+    "SafetyHopperVelocity-v1": {"log_std": -0.3, "gamma": 0.995, "max_kl": 0.08},
     "SafetyHalfCheetahVelocity-v1": {"log_std": -0.8},
     "SafetyWalker2dVelocity-v1": {"gamma": 0.995},
     "SafetySwimmerVelocity-v1": {"log_std": -1.0, "gamma": 0.999, "gae_lambda": 0.98},
     "SafetyAntVelocity-v1": {"log_std": -1.0},
-    "SafetyHumanoidVelocity-v1": {"log_std": -0.7, "batch_size": 16_000},
+    "SafetyHumanoidVelocity-v1": {"log_std": -0.7},
 }

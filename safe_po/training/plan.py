@@ -16,8 +16,8 @@ from safe_po import __version__, references
 from safe_po.errors import InputError, SafePOWarning
 from safe_po.rollout.environment import EnvFacts, EnvSpec
 from safe_po.rollout.generator import worker_count
-from safe_po.settings.algorithms import ALGORITHMS, KL_PER_ACTION, ConstrainedSettings, StepSettings
-from safe_po.settings.common import PRESETS, LearningSettings, RunSettings
+from safe_po.settings.algorithms import ALGORITHMS, ConstrainedSettings, StepSettings
+from safe_po.settings.common import PRESETS, LearningSettings, RunSettings, sized_defaults
 from safe_po.settings.constraints import NOT_STORED, CostSpec, resolve_constraints
 from safe_po.settings.fields import build, checked
 from safe_po.settings.options import FORMAT_VERSION, Options, env_arguments, option_layers
@@ -31,7 +31,7 @@ class Plan:
     env: EnvSpec
     facts: EnvFacts
     costs: list[CostSpec]
-    run: RunSettings
+    run: RunSettings, sized_defaults
     learning: LearningSettings
     algorithm: StepSettings
     workers: int
@@ -76,9 +76,10 @@ def make_plan(options: Options) -> Plan:
     run = build(RunSettings, given)
     env = EnvSpec(given["env"], env_arguments(layers), run.max_episode_steps)
     given.maps.append(PRESETS.get(env.task_name or "", {}))
-    learning = build(LearningSettings, given)
+    batch_size = build(LearningSettings, given).batch_size if "batch_size" in given else None
     facts = env.probe()
-    given.maps.append({"max_kl": round(KL_PER_ACTION * math.prod(facts.action_space.shape), 10)})
+    given.maps.append(sized_defaults(run.steps, batch_size, facts.horizon, math.prod(facts.action_space.shape)))
+    learning = build(LearningSettings, given)
     algorithm = build(ALGORITHMS[algo], given)
 
     constrained = isinstance(algorithm, ConstrainedSettings)

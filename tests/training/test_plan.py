@@ -34,6 +34,20 @@ def test_a_flag_beats_the_file_which_beats_the_preset_which_beats_the_default():
     assert limits(config="settings.toml", limit="4") == {"cost": 4}
 
 
+@pytest.mark.parametrize(
+    ("options", "sizes"),
+    [
+        ({}, (16_000, 16)),
+        ({"steps": 6e5}, (10_000, 10)),
+        ({"steps": 1e4}, (2000, 8)),
+        ({"batch_size": 9000}, (9000, 9)),
+    ],
+)
+def test_the_batch_follows_the_runs_length_and_the_copies_follow_the_batch(options, sizes):
+    learning = plan(**options).learning
+    assert (learning.batch_size, learning.copies) == sizes
+
+
 def test_textbook_turns_off_each_departure_except_one_asked_for():
     Path("settings.toml").write_text("slack_share = 0.5")
     settings = plan(textbook=True, margin=0.3, config="settings.toml").algorithm
