@@ -31,7 +31,7 @@ class Plan:
     env: EnvSpec
     facts: EnvFacts
     costs: list[CostSpec]
-    run: RunSettings, sized_defaults
+    run: RunSettings
     learning: LearningSettings
     algorithm: StepSettings
     workers: int
@@ -78,7 +78,9 @@ def make_plan(options: Options) -> Plan:
     given.maps.append(PRESETS.get(env.task_name or "", {}))
     batch_size = build(LearningSettings, given).batch_size if "batch_size" in given else None
     facts = env.probe()
-    given.maps.append(sized_defaults(run.steps, batch_size, facts.horizon, math.prod(facts.action_space.shape)))
+    given.maps.append(
+        sized_defaults(run.steps, batch_size, facts.horizon, math.prod(facts.action_space.shape))
+    )
     learning = build(LearningSettings, given)
     algorithm = build(ALGORITHMS[algo], given)
 
