@@ -1,5 +1,6 @@
 """The `safe-po` command. Results go to stdout, and everything else to stderr."""
 
+import io
 import json
 import os
 import signal
@@ -16,6 +17,8 @@ from safe_po.errors import InputError, SafePOError, SafePOWarning
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Returns the exit status: 0 when done, whatever the verdict; 2 for wrong input; 1 for anything else."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # help and users' names may not be ASCII
     debug = False
     try:
         options = parse(sys.argv[1:] if argv is None else argv)

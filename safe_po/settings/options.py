@@ -95,7 +95,7 @@ def require_format(path: Path, version: Any) -> None:
     if version != FORMAT_VERSION:
         raise InputError(
             f"{path} has format version {version!r}, and this safe_po reads version {FORMAT_VERSION}. "
-            "Upgrade safe_po."
+            "Upgrade safe_po, or restore the file if it was edited."
         )
 
 
