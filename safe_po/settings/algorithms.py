@@ -61,7 +61,7 @@ class PPOSettings(StepSettings):
 @dataclass(frozen=True)
 class LagrangianSettings(ConstrainedSettings):
     kp: NonNegative = setting(1.0, "the multiplier's proportional gain, per limit of excess")
-    ki: NonNegative = setting(0.1, "the multiplier's integral gain")
+    ki: NonNegative = setting(0.2, "the multiplier's integral gain")
     kd: NonNegative = setting(0.0, "the multiplier's derivative gain")
     max_multiplier: Positive = setting(100.0, "cap on each multiplier")
     max_error: Positive = setting(2.0, "largest excess, in limits, that the controller sees", textbook=1e9)

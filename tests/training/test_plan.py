@@ -44,7 +44,7 @@ def test_a_flag_beats_the_file_which_beats_the_preset_which_beats_the_default():
     ],
 )
 def test_the_batch_follows_the_runs_length_and_the_copies_follow_the_batch(options, sizes):
-    learning = plan(**options).learning
+    learning = plan(env=HOPPER, **options).learning
     assert (learning.batch_size, learning.copies) == sizes
 
 
