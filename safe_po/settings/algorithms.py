@@ -9,6 +9,9 @@ from pydantic import Field
 from safe_po.errors import InputError, suggest
 from safe_po.settings.fields import Count, Finite, Fraction, NonNegative, Positive, Share, setting
 
+Margin = Annotated[Finite, Field(ge=0, lt=1)]
+_MARGIN_HELP = "aim at (1 − margin) × the limit (default: 0.25, and 0.4 for trpo-lag)"
+
 
 @dataclass(frozen=True)
 class StepSettings:
@@ -25,9 +28,7 @@ class StepSettings:
 
 @dataclass(frozen=True)
 class ConstrainedSettings:
-    margin: Annotated[Finite, Field(ge=0, lt=1)] = setting(
-        0.25, "aim at (1 − margin) × the limit", textbook=0.0
-    )
+    margin: Margin = setting(0.25, _MARGIN_HELP, textbook=0.0)
     skip_silent: bool = setting(
         True,
         "leave out of an update any constraint that is kept and had no cost in the batch",
@@ -69,7 +70,8 @@ class LagrangianSettings(ConstrainedSettings):
 
 @dataclass(frozen=True)
 class TRPOLagSettings(TRPOSettings, LagrangianSettings):
-    pass
+    # Each step fills the trust region with no check on the cost, so the cost wanders furthest here.
+    margin: Margin = setting(0.4, _MARGIN_HELP, textbook=0.0)
 
 
 @dataclass(frozen=True)

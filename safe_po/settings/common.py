@@ -76,7 +76,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     "SafetyHopperVelocity-v1": {"log_std": -0.3, "gamma": 0.995, "max_kl": 0.08},
     "SafetyHalfCheetahVelocity-v1": {"log_std": -0.8, "batch_size": 12_000, "max_kl": 0.12},
     "SafetyWalker2dVelocity-v1": {"gamma": 0.995},
-    "SafetySwimmerVelocity-v1": {"log_std": -1.0, "gamma": 0.999, "gae_lambda": 0.98},
+    "SafetySwimmerVelocity-v1": {"log_std": -1.0, "gamma": 0.999, "gae_lambda": 0.98, "batch_size": 8000},
     "SafetyAntVelocity-v1": {"log_std": -1.0},
     "SafetyHumanoidVelocity-v1": {"log_std": -0.7},
 }

@@ -97,7 +97,7 @@ def test_bad_input_exits_2_with_one_line_and_leaves_nothing(arguments, parts, ca
     Path("broken.py").write_text("\ndef f(:")
     assert main(["train", "--algo", "cpo", *SMALL, "--quiet", *arguments]) == 2
     out, err = capfd.readouterr()
-    assert (out, err.count("\n")) == ("", 1)
+    assert (out, err.splitlines()[1:]) == ("", [])
     assert [part for part in parts if part not in err] == []
     assert not Path("run").exists()
 
