@@ -172,7 +172,7 @@ def judge_constraint(
         worst=judgement.worst,
         worst_declared=judgement.worst == spec.worst,
         episodes_needed=judgement.episodes_needed,
-        note=" ".join(notes),
+        note="\n".join(notes),
         discount=spec.discount,
         undiscounted_mean=float(undiscounted.mean()),
         values=values.tolist(),

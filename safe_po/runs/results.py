@@ -75,7 +75,7 @@ def _describe(result: ConstraintResult) -> list[str]:
     source = "as declared" if result.worst_declared else "the most seen"
     return [
         f"limit {result.limit:g} {result.verdict.upper()}, {mean}",
-        result.note,
+        *result.note.splitlines(),
         ""
         if is_unseen
         else f"{100 * (result.violation_rate or 0):.3g}% of episodes were over the limit. "
