@@ -61,9 +61,9 @@ class RolloutGenerator:
         if self._collector:
             self._collector.close()
         for worker in self._workers:
-            worker.connection.close()
+            worker.dismiss(at_once=error_type is not None)
         for worker in self._workers:
-            worker.stop(patience=0 if error_type else 10)
+            worker.join()
 
     def collect(self, request: Request) -> Rollout:
         if self._collector:
@@ -113,8 +113,13 @@ class _Worker:
         failure, worker_traceback = answer
         raise failure from RuntimeError(f"in a worker:\n{worker_traceback}")
 
-    def stop(self, patience: float) -> None:
-        self._process.join(patience)
+    def dismiss(self, at_once: bool) -> None:
+        if at_once:
+            self._process.terminate()
+        self.connection.close()
+
+    def join(self) -> None:
+        self._process.join(10)
         if self._process.is_alive():
             self._process.terminate()
             self._process.join()
@@ -134,5 +139,7 @@ def _serve(connection: Connection, recipe: bytes, numbers: list[int]) -> None:
         return
     except Exception as error:
         failure = error if isinstance(error, SafePOError) else SafePOError(f"A worker failed: {error!r}")
-        with suppress(OSError):
+        with suppress(OSError, EOFError):
             connection.send((failure, traceback.format_exc()))
+            while True:  # until dismissed, so that no shutdown is cut short and prints over the message
+                connection.recv()
