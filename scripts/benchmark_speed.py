@@ -3,8 +3,8 @@
 import argparse
 import tempfile
 import time
+from concurrent.futures import Executor
 from contextlib import suppress
-from pathlib import Path
 
 import loky
 import mujoco
@@ -18,9 +18,11 @@ from safe_po_envs.tasks import TASKS
 
 NEVER_FALL = (robots.HALF_CHEETAH, robots.SWIMMER)
 STEPS_BETWEEN_RESETS = 40
+BARE_SECONDS = 0.5
+ITERATIONS_BETWEEN_SAMPLES = 4
 
 
-def bare_loop(task: str, start: float, seconds: float) -> float:
+def bare_loop(task: str, start: float) -> float:
     """One process's steps/s with nothing but mj_step. A step is all its skipped frames."""
     robot = TASKS[task].robot
     model = load_model(robot)
@@ -29,7 +31,7 @@ def bare_loop(task: str, start: float, seconds: float) -> float:
     blocks = np.random.default_rng(0).normal(0, 0.4, (100, STEPS_BETWEEN_RESETS, model.nu))
     time.sleep(max(start - time.time(), 0))
     done, began = 0, time.perf_counter()
-    while time.perf_counter() - began < seconds:
+    while time.perf_counter() - began < BARE_SECONDS:
         for action in blocks[done % len(blocks)]:
             controls[:] = action
             mujoco.mj_step(model, data, robot.frame_skip)
@@ -39,37 +41,44 @@ def bare_loop(task: str, start: float, seconds: float) -> float:
     return done * STEPS_BETWEEN_RESETS / (time.perf_counter() - began)
 
 
-def bare_speed(task: str, seconds: float) -> float:
+def bare_speed(pool: Executor, task: str) -> float:
     """Steps/s of one bare loop per core, all at once."""
-    cores, start = loky.cpu_count(), time.time() + 3
-    with loky.ProcessPoolExecutor(cores) as pool:
-        return sum(pool.map(bare_loop, [task] * cores, [start] * cores, [seconds] * cores))
+    cores = loky.cpu_count()
+    return sum(pool.map(bare_loop, [task] * cores, [time.time() + 0.1] * cores))
 
 
-def resident_bytes() -> int:
+def resident_bytes(excluded: list[psutil.Process]) -> int:
     total = 0
-    for process in (psutil.Process(), *psutil.Process().children(recursive=True)):
+    for process in {psutil.Process(), *psutil.Process().children(recursive=True)} - set(excluded):
         with suppress(psutil.NoSuchProcess):
             total += process.memory_info().rss
     return total
 
 
-def training_speed(algo: str, task: str, steps: float, seed: int) -> tuple[float, int]:
-    """Steps/s with updates and logging included, and the most memory that all processes held together."""
+def measure(algo: str, task: str, steps: float, seed: int) -> tuple[float, float, int]:
+    """Bare steps/s, training steps/s with updates and logging, and the most memory held.
+
+    A shared machine's speed drifts within seconds, so training pauses throughout for short bare samples.
+    """
+    bare: list[float] = []
     memory: list[int] = []
-    with tempfile.TemporaryDirectory() as folder:
+    paused: list[float] = []
+    with loky.ProcessPoolExecutor(loky.cpu_count()) as pool, tempfile.TemporaryDirectory() as folder:
+        bare_speed(pool, task)  # starts the processes
+        not_the_runs = psutil.Process().children(recursive=True)
+
+        def sample(row: dict[str, float]) -> None:
+            began = time.perf_counter()
+            memory.append(resident_bytes(not_the_runs))
+            if row["iteration"] % ITERATIONS_BETWEEN_SAMPLES == 1:
+                bare.append(bare_speed(pool, task))
+            paused.append(time.perf_counter() - began)
+
         run = safe_po.train(
-            algo,
-            task,
-            steps=steps,
-            seed=seed,
-            eval_episodes=0,
-            out=Path(folder),
-            quiet=True,
-            callback=lambda row: memory.append(resident_bytes()),
+            algo, task, steps=steps, seed=seed, eval_episodes=0, out=folder, quiet=True, callback=sample
         )
-        last = run.progress.iloc[-1]
-    return last["steps"] / last["seconds"], max(memory)
+    last = run.progress.iloc[-1]
+    return float(np.mean(bare)), last["steps"] / (last["seconds"] - sum(paused[:-1])), max(memory)
 
 
 def main() -> None:
@@ -79,16 +88,11 @@ def main() -> None:
     parser.add_argument("--algo", default="cpo")
     parser.add_argument("--steps", type=float, default=1e6)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument(
-        "--bare-seconds", type=float, default=5, help="timed before training, and again after"
-    )
     options = parser.parse_args()
     print(f"{options.algo}, {options.steps:,.0f} steps, {loky.cpu_count()} cores")
     print(f"{'task':<30}{'bare steps/s':>14}{'training steps/s':>18}{'share':>7}{'memory, MB':>12}")
     for task in options.env:
-        before = bare_speed(task, options.bare_seconds)
-        speed, memory = training_speed(options.algo, task, options.steps, options.seed)
-        bare = (before + bare_speed(task, options.bare_seconds)) / 2
+        bare, speed, memory = measure(options.algo, task, options.steps, options.seed)
         print(
             f"{task:<30}{bare:>14,.0f}{speed:>18,.0f}{speed / bare:>7.0%}{memory / 1e6:>12,.0f}", flush=True
         )
