@@ -76,7 +76,7 @@ class Collector:
         obs = np.array([self._reset(copy, rngs[copy]) for copy in playing])
         t = [0] * len(playing)
         last_t = (copies.horizon or ENDLESS) - 1
-        noise = np.zeros(0)
+        noise = np.zeros((0, len(playing)))  # [ticks, copies playing, actions], drawn in blocks
         ticks: list[_Tick] = []
         endings: list[_Ending] = []
         while playing:
@@ -116,7 +116,7 @@ class Collector:
                     [t[row] for row in going_on],
                     obs[going_on],
                 )
-                noise = noise if request.deterministic else noise[:, going_on]
+                noise = noise[:, going_on]
         return ticks, endings
 
     def _reset(self, copy: int, rng: np.random.Generator) -> Array:

@@ -153,7 +153,8 @@ def _declare(drafts: dict[str, _Draft], constraints: Iterable[Constraint]) -> No
         seen.add(name)
         given = {key: value for key, value in vars(constraint).items() if value is not None or key == "limit"}
         draft = drafts.setdefault(name, {})
-        if draft.get("cost") == OWN_COST_SOURCE != given.get("cost", OWN_COST_SOURCE):
+        brings_another_cost = "cost" in given and given["cost"] != OWN_COST_SOURCE
+        if brings_another_cost and draft.get("cost") == OWN_COST_SOURCE:
             draft.pop("gamma", None)  # it was chosen for the cost that is being replaced
         draft.update((key, value) for key, value in given.items() if value is not _Unset.UNSET)
 
