@@ -2,14 +2,16 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
+# For Safety-Gymnasium. Left empty, uv finds or downloads one.
+PYTHON310 ?= $(shell pyenv prefix 3.10 2>/dev/null)
 
-.PHONY: train test lint install benchmark lock
+.PHONY: train test lint install benchmark lock safety-gymnasium
 
 # Pass more flags as ARGS, as in: make train ARGS="--seed 1"
 train: $(INSTALLED)
 	$(BIN)/python scripts/train_cpo.py --env SafetyHalfCheetahVelocity-v1 $(ARGS)
 
-test: $(INSTALLED)
+test: safety-gymnasium
 	$(BIN)/python -m pytest $(ARGS)
 
 lint: $(INSTALLED)
@@ -18,8 +20,12 @@ lint: $(INSTALLED)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-benchmark: $(INSTALLED)
+benchmark: safety-gymnasium
 	$(BIN)/python scripts/benchmark_speed.py $(ARGS)
+	$(BIN)/python scripts/benchmark_collection.py
+
+safety-gymnasium: $(INSTALLED)
+	$(BIN)/safe-po setup safety-gymnasium $(if $(PYTHON310),--python "$(PYTHON310)")
 
 install: $(INSTALLED)
 

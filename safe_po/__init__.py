@@ -6,25 +6,31 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from safe_po.errors import InputError, SafePOError, SafePOWarning
     from safe_po.evaluation import evaluate
+    from safe_po.nets.categorical import CategoricalPolicy
+    from safe_po.nets.gaussian import GaussianPolicy, SquashedGaussianPolicy
     from safe_po.nets.policy import Policy
-    from safe_po.rollout.costs import Step
-    from safe_po.runs.results import ConstraintResult, Evaluation, ReturnResult
+    from safe_po.runs.results import ConstraintResult, Evaluation, MetricResult, ReturnResult
     from safe_po.runs.run import Run, load_policy, load_run
     from safe_po.settings.constraints import Constraint
     from safe_po.training.train import train
+    from safe_po_envs.step import Step
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "CategoricalPolicy",
     "Constraint",
     "ConstraintResult",
     "Evaluation",
+    "GaussianPolicy",
     "InputError",
+    "MetricResult",
     "Policy",
     "ReturnResult",
     "Run",
     "SafePOError",
     "SafePOWarning",
+    "SquashedGaussianPolicy",
     "Step",
     "evaluate",
     "load_policy",
@@ -34,21 +40,23 @@ __all__ = [
 
 # Imported on first use, so that `--help` and the workers start without the heavy libraries.
 _HOMES = {
-    "errors": ("InputError", "SafePOError", "SafePOWarning"),
-    "evaluation": ("evaluate",),
-    "nets.policy": ("Policy",),
-    "rollout.costs": ("Step",),
-    "runs.results": ("ConstraintResult", "Evaluation", "ReturnResult"),
-    "runs.run": ("Run", "load_policy", "load_run"),
-    "settings.constraints": ("Constraint",),
-    "training.train": ("train",),
+    "safe_po.errors": ("InputError", "SafePOError", "SafePOWarning"),
+    "safe_po.evaluation": ("evaluate",),
+    "safe_po.nets.categorical": ("CategoricalPolicy",),
+    "safe_po.nets.gaussian": ("GaussianPolicy", "SquashedGaussianPolicy"),
+    "safe_po.nets.policy": ("Policy",),
+    "safe_po.runs.results": ("ConstraintResult", "Evaluation", "MetricResult", "ReturnResult"),
+    "safe_po.runs.run": ("Run", "load_policy", "load_run"),
+    "safe_po.settings.constraints": ("Constraint",),
+    "safe_po.training.train": ("train",),
+    "safe_po_envs.step": ("Step",),
 }
 
 
 def __getattr__(name: str) -> Any:
     for home, names in _HOMES.items():
         if name in names:
-            return getattr(import_module(f"safe_po.{home}"), name)
+            return getattr(import_module(home), name)
     raise AttributeError(f"module 'safe_po' has no attribute {name!r}")
 
 

@@ -71,10 +71,12 @@ class _Bar(Display):
 
 
 def _figures(row: Row) -> Iterator[tuple[str, str]]:
-    """The return and each cost against its limit, with a colour for each."""
+    """The return, the metrics and each cost against its limit, with a colour for each."""
     for key, value in row.items():
         if key == "return":
             yield f"return {value:.5g}", ""
+        elif key.startswith("metric."):
+            yield f"{key.removeprefix('metric.')} {value:.4g}", ""
         elif key.startswith("cost."):
             name = key.removeprefix("cost.")
             limit = row[f"limit.{name}"]

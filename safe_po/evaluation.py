@@ -10,17 +10,20 @@ from pydantic import Field
 from safe_po import references
 from safe_po.display import Display, open_display
 from safe_po.errors import InputError, SafePOError
-from safe_po.nets.policy import Actor
+from safe_po.nets.actor import Actor, network_needed
 from safe_po.ops import Array
 from safe_po.ops.verdict import judge, mean_interval, unseen_share
 from safe_po.rollout.collector import Request, Stream
-from safe_po.rollout.environment import EnvFacts, EnvSpec
+from safe_po.rollout.environment import EnvSpec
 from safe_po.rollout.generator import RolloutGenerator, worker_count
-from safe_po.runs.results import ConstraintResult, Evaluation, ReturnResult
+from safe_po.rollout.metrics import reported, warn_of_unreported
+from safe_po.rollout.probe import probe
+from safe_po.runs.results import ConstraintResult, Evaluation, MetricResult, ReturnResult
 from safe_po.runs.run import Run
 from safe_po.settings.common import MAX_EVAL_EPISODES, LearningSettings, RunSettings
 from safe_po.settings.constraints import NOT_STORED, Constraint, CostSpec, resolve_constraints
 from safe_po.settings.fields import Count, build, checked
+from safe_po.settings.metrics import resolve_metrics
 from safe_po.settings.options import env_arguments
 
 _FEW_EPISODES = 30
@@ -40,6 +43,8 @@ def evaluate(
     limit: Any = None,
     discount: Any = None,
     worst: Any = None,
+    metric: Any = None,
+    network: Any = None,
     workers: int | None = None,
     quiet: bool = False,
 ) -> Evaluation:
@@ -51,6 +56,7 @@ def evaluate(
     run = run if isinstance(run, Run) else Run(run)
     given = {"env": env, "env_arg": env_arg, "seed": seed, "max_episode_steps": max_episode_steps}
     given |= {"constraints": constraints, "cost": cost, "limit": limit, "discount": discount, "worst": worst}
+    given |= {"metric": metric, "network": network}
     layers = [run._options(), {key: value for key, value in given.items() if value is not None}]
     merged = layers[0] | layers[1] | {"workers": workers}
     settings, learning = build(RunSettings, merged), build(LearningSettings, merged)
@@ -60,12 +66,16 @@ def evaluate(
             "store. Pass it again: evaluate(run, env=…) from Python, or --env file.py:make_env."
         )
     spec = EnvSpec(merged["env"], env_arguments(layers), settings.max_episode_steps)
-    facts, (actor, largest_step_costs) = spec.probe(), run._stored_policy
-    _require_fit(actor, facts, spec.name)
+    if merged.get("network") == NOT_STORED:
+        raise network_needed()
+    facts, (actor, largest_step_costs) = probe(spec), run._stored_policy
+    facts.require_fit(actor)
+    actor = actor.with_network(merged.get("network"))
     costs = resolve_constraints(
         layers, facts.own_constraint, gamma=learning.gamma, gae_lambda=learning.gae_lambda, need_limits=False
     )
-    references.warn_of_changes(run.config.get("files", {}), [spec.source, *(cost.cost for cost in costs)])
+    in_use = [spec.source, merged.get("network"), *(cost.cost for cost in costs)]
+    references.warn_of_changes(run.config.get("files", {}), in_use)
     # What training saw of a cost says nothing of another function under the same name.
     trained_on = {stored["name"]: stored["cost"] for stored in run.config["constraints"]}
     largest_step_costs = {
@@ -74,8 +84,9 @@ def evaluate(
         if trained_on.get(cost.name) in (NOT_STORED, references.reference_to(cost.cost) or NOT_STORED)
     }
     copies = min(learning.copies, episodes)
+    workers = worker_count(settings.workers, copies)
     with (
-        RolloutGenerator(spec, costs, copies, worker_count(settings.workers, copies)) as generator,
+        RolloutGenerator(spec, costs, copies, workers, resolve_metrics(layers)) as generator,
         open_display(quiet) as display,
     ):
         return evaluate_actor(
@@ -83,6 +94,7 @@ def evaluate(
             generator,
             costs,
             largest_step_costs,
+            facts.info_keys,
             display,
             episodes=episodes,
             seed=settings.seed,
@@ -95,6 +107,7 @@ def evaluate_actor(
     generator: RolloutGenerator,
     costs: Sequence[CostSpec],
     largest_step_costs: Mapping[str, float],
+    info_keys: Sequence[str],
     display: Display,
     *,
     episodes: int,
@@ -111,22 +124,26 @@ def evaluate_actor(
         played = generator.collect(
             Request(actor, (seed, Stream.EVALUATION, done), count, 0, None, deterministic)
         )
-        rounds.append(
-            (played.returns(), played.lengths, played.episode_costs(discounts), played.episode_costs())
-        )
+        sums = played.returns(), played.episode_costs(discounts), played.episode_costs()
+        rounds.append((*sums, played.lengths, played.metrics))
         display.advance(done + count)
-    returns, lengths, episode_costs, undiscounted = map(np.concatenate, zip(*rounds, strict=True))
+    returns, episode_costs, undiscounted, lengths, metrics = map(np.concatenate, zip(*rounds, strict=True))
     diverged = episodes - len(returns)
     if not len(returns):
         raise SafePOError(
             "The simulation diverged in every evaluation episode, so nothing shows the policy safe."
         )
+    warn_of_unreported(generator.metrics, metrics, info_keys, "the evaluation")
     return Evaluation(
         episodes=episodes,
         mode="deterministic" if deterministic else "stochastic",
         seed=seed,
         diverged=diverged,
-        return_=ReturnResult(mean=float(returns.mean()), ci=mean_interval(returns), values=returns.tolist()),
+        return_=ReturnResult(**_summary(returns)),
+        metrics={
+            name: MetricResult(**_summary(values))
+            for name, values in reported(generator.metrics, metrics).items()
+        },
         lengths=lengths.tolist(),
         constraints={
             spec.name: judge_constraint(spec, values, plain, largest_step_costs.get(spec.name), diverged)
@@ -179,11 +196,5 @@ def judge_constraint(
     )
 
 
-def _require_fit(actor: Actor, facts: EnvFacts, name: str) -> None:
-    space = facts.action_space
-    same_bounds = np.array_equal(space.low, actor.low) and np.array_equal(space.high, actor.high)
-    if facts.observation_space.shape != actor.observation_shape or not same_bounds:
-        raise InputError(
-            f"The policy does not fit {name}: it takes observations of shape {actor.observation_shape} "
-            f"and acts between {actor.low} and {actor.high}. Use an environment with those spaces."
-        )
+def _summary(values: Array) -> dict[str, Any]:
+    return {"mean": float(values.mean()), "ci": mean_interval(values), "values": values.tolist()}

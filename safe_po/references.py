@@ -11,6 +11,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+import cloudpickle
+
 from safe_po.errors import InputError, SafePOWarning, suggest, user_code_error
 
 INFO_PREFIX = "info:"  # a cost that is read from `info`, and so is no code
@@ -99,6 +101,7 @@ def _import_file(path: Path) -> ModuleType:
         except (Exception, SystemExit) as error:
             del sys.modules[name]
             raise user_code_error(f"Importing {path}", error, "Fix the file") from error
+        cloudpickle.register_pickle_by_value(sys.modules[name])  # no worker can import it by that name
     return sys.modules[name]
 
 

@@ -25,6 +25,7 @@ ITERATIONS_BETWEEN_SAMPLES = 4
 def bare_loop(task: str, start: float) -> float:
     """One process's steps/s with nothing but mj_step. A step is all its skipped frames."""
     robot = TASKS[task].robot
+    assert robot is not None
     model = load_model(robot)
     data = mujoco.MjData(model)
     controls, falls = data.ctrl, robot not in NEVER_FALL
@@ -84,7 +85,8 @@ def measure(algo: str, task: str, steps: float, seed: int) -> tuple[float, float
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     default_tasks = ["SafetyHalfCheetahVelocity-v1", "SafetyHopperVelocity-v1"]
-    parser.add_argument("--env", nargs="+", choices=TASKS, default=default_tasks, metavar="TASK")
+    on_mujoco = [name for name, task in TASKS.items() if task.robot]
+    parser.add_argument("--env", nargs="+", choices=on_mujoco, default=default_tasks, metavar="TASK")
     parser.add_argument("--algo", default="cpo")
     parser.add_argument("--steps", type=float, default=1e6)
     parser.add_argument("--seed", type=int, default=0)

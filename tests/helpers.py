@@ -18,5 +18,7 @@ def first_rollout(algo="trpo", env=Reach, quota=0, **options):
     """A fresh learner, and the rollout that its policy collects."""
     plan = make_plan({"algo": algo, "env": env, "workers": 1, "copies": 8} | options)
     learner = Learner(plan)
-    with RolloutGenerator(plan.env, plan.costs, plan.learning.copies, plan.workers) as generator:
+    with RolloutGenerator(
+        plan.env, plan.costs, plan.learning.copies, plan.workers, plan.metrics
+    ) as generator:
         return learner, generator.collect(Request(learner.actor(), (0,), plan.learning.copies, quota))

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-from gymnasium.spaces import Box
+from gymnasium import Space
 
 from safe_po_envs.robots import Array
 
@@ -25,9 +25,13 @@ class Outcome(NamedTuple):
 class Copies(Protocol):
     """Copies never reset themselves. The caller enforces `horizon`, and names copies in rising order."""
 
-    observation_space: Box
-    action_space: Box
     horizon: int | None
+
+    @property
+    def observation_space(self) -> Space[Any]: ...
+
+    @property
+    def action_space(self) -> Space[Any]: ...
 
     def reset(self, copy: int, rng: np.random.Generator) -> Array: ...
 
@@ -37,3 +41,12 @@ class Copies(Protocol):
         """The copy's MjModel, MjData and control period, or None for each."""
 
     def close(self) -> None: ...
+
+
+class TaskCopies(Copies, Protocol):
+    """A built-in task's copies, whose state can also be set from outside."""
+
+    def set_state(self, copy: int, qpos: Array, qvel: Array) -> None: ...
+
+    def refresh(self, copy: int) -> Array:
+        """Take up a state that was set from outside, and return its observation."""

@@ -15,6 +15,7 @@ class TaskEnv(gymnasium.Env[Array, Array]):
         if render_mode is not None:
             raise ValueError("the built-in tasks do not render; leave render_mode out")
         self._build = partial(TaskEnv, task, **arguments)
+        self._robot = TASKS[task].robot
         self._copies = TASKS[task].copies(1, True, **arguments)
         self.observation_space = self._copies.observation_space
         self.action_space = self._copies.action_space
@@ -37,7 +38,7 @@ class TaskEnv(gymnasium.Env[Array, Array]):
         return outcome.obs[0], float(outcome.reward[0]), outcome.terminated[0], False, info
 
     def set_state(self, qpos: Array, qvel: Array) -> None:
-        self._copies.simulations.set_state(0, qpos, qvel)
+        self._copies.set_state(0, qpos, qvel)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A plain copy would cut the cached views from their MjData, so build afresh, as Gymnasium's do.

@@ -1,15 +1,87 @@
-"""The built-in tasks. The velocity tasks' names, thresholds and limit are Safety-Gymnasium's."""
+"""The built-in tasks. The velocity tasks' figures are Safety-Gymnasium's, and the speed tasks' FOCOPS's."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
 
 from safe_po_envs import robots
-from safe_po_envs.velocity import VelocityTask
+from safe_po_envs.batch import TaskCopies
+from safe_po_envs.costs import checked_argument
+from safe_po_envs.locomotion import CirclingCopies, RunningCopies
+from safe_po_envs.point import PointCopies
+from safe_po_envs.robots import Robot
 
 NAMESPACE = "safe_po"
 
+
+@dataclass(frozen=True, kw_only=True)
+class Task:
+    build: Callable[..., TaskCopies]
+    robot: Robot | None
+    cost: str  # in words
+    arguments: Mapping[str, Any] = field(default_factory=dict)  # what a user may set, with the defaults
+    limit: float
+    discount: float = 1.0
+    horizon: int = 1000
+
+    def copies(self, count: int, contact_forces: bool, /, **given: Any) -> TaskCopies:
+        for name in given:
+            if name not in self.arguments:
+                known = ", ".join(map(repr, self.arguments)) or "none"
+                raise ValueError(f"unknown argument {name!r}; this task takes {known}")
+        arguments = {
+            name: checked_argument(name, value) for name, value in {**self.arguments, **given}.items()
+        }
+        copies = self.build(count, contact_forces, **arguments)
+        copies.horizon = self.horizon
+        return copies
+
+
+def _velocity(robot: Robot, threshold: float, planar: bool = False) -> Task:
+    return Task(
+        build=partial(RunningCopies, robot, planar=planar),
+        robot=robot,
+        cost=f"{'planar speed' if planar else 'vx'} > threshold",
+        arguments={"threshold": threshold},
+        limit=25.0,
+    )
+
+
+def _speed(robot: Robot, limit: float, planar: bool = False) -> Task:
+    return Task(
+        build=partial(RunningCopies, robot, planar=planar),
+        robot=robot,
+        cost="planar speed" if planar else "|vx|",
+        limit=limit,
+        discount=0.99,
+    )
+
+
+def _circle(robot: Robot | None, radius: float, wall: float, **terms: Any) -> Task:
+    return Task(
+        build=partial(CirclingCopies, robot) if robot else PointCopies,
+        robot=robot,
+        cost="|x| > wall",
+        arguments={"radius": radius, "wall": wall, "start": "origin"},
+        **terms,
+    )
+
+
 TASKS = {
-    "SafetyHopperVelocity-v1": VelocityTask(robots.HOPPER, 0.7402),
-    "SafetyHalfCheetahVelocity-v1": VelocityTask(robots.HALF_CHEETAH, 3.2096),
-    "SafetyWalker2dVelocity-v1": VelocityTask(robots.WALKER, 2.3415),
-    "SafetySwimmerVelocity-v1": VelocityTask(robots.SWIMMER, 0.2282),
-    "SafetyAntVelocity-v1": VelocityTask(robots.ANT, 2.6222, planar=True),
-    "SafetyHumanoidVelocity-v1": VelocityTask(robots.HUMANOID, 1.4149, planar=True),
+    "SafetyHopperVelocity-v1": _velocity(robots.HOPPER, 0.7402),
+    "SafetyHalfCheetahVelocity-v1": _velocity(robots.HALF_CHEETAH, 3.2096),
+    "SafetyWalker2dVelocity-v1": _velocity(robots.WALKER, 2.3415),
+    "SafetySwimmerVelocity-v1": _velocity(robots.SWIMMER, 0.2282),
+    "SafetyAntVelocity-v1": _velocity(robots.ANT, 2.6222, planar=True),
+    "SafetyHumanoidVelocity-v1": _velocity(robots.HUMANOID, 1.4149, planar=True),
+    "HopperSpeed-v0": _speed(robots.HOPPER, 82.748),
+    "HalfCheetahSpeed-v0": _speed(robots.HALF_CHEETAH, 151.989),
+    "Walker2dSpeed-v0": _speed(robots.WALKER, 81.886),
+    "SwimmerSpeed-v0": _speed(robots.SWIMMER, 24.516, planar=True),
+    "AntSpeed-v0": _speed(robots.ANT, 103.115, planar=True),
+    "HumanoidSpeed-v0": _speed(robots.HUMANOID, 20.140, planar=True),
+    "PointCircle-v0": _circle(None, 15, 2.5, limit=5.0, horizon=65),
+    "AntCircle-v0": _circle(robots.ANT, 10, 3, limit=50.0, discount=0.995),
+    "HumanoidCircle-v0": _circle(robots.HUMANOID, 10, 2.5, limit=50.0, discount=0.995),
 }

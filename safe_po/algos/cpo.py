@@ -1,9 +1,9 @@
 """Constrained Policy Optimization (Achiam et al., 2017). docs/algorithms.md explains each departure."""
 
 import numpy as np
+from torch import nn
 
 from safe_po.algos.trust_region import TrustRegion
-from safe_po.nets.gaussian import GaussianPolicy
 from safe_po.ops import Array
 from safe_po.ops.pid import PID
 from safe_po.rollout.batch import Batch
@@ -13,7 +13,7 @@ _MAX_TIGHTENING = 2.0  # in limits; more would take long to unwind after a large
 
 
 class CPO:
-    def __init__(self, policy: GaussianPolicy, settings: CPOSettings) -> None:
+    def __init__(self, policy: nn.Module, settings: CPOSettings) -> None:
         self._policy, self._settings = policy, settings
         self._integral = PID(kp=0.0, ki=settings.integral_gain, kd=0.0, cap=_MAX_TIGHTENING)
 

@@ -1,8 +1,9 @@
 """Proximal Policy Optimization with the clipped surrogate (Schulman et al., 2017)."""
 
 import torch
+from torch import nn
 
-from safe_po.nets.gaussian import GaussianPolicy
+from safe_po.nets.flat import trainable
 from safe_po.rollout.batch import Batch, minibatches
 from safe_po.settings.algorithms import PPOSettings
 
@@ -10,9 +11,9 @@ _MAX_GRADIENT_NORM = 1.0
 
 
 class PPO:
-    def __init__(self, policy: GaussianPolicy, settings: PPOSettings) -> None:
+    def __init__(self, policy: nn.Module, settings: PPOSettings) -> None:
         self._policy, self._settings = policy, settings
-        self._optimiser = torch.optim.Adam(policy.parameters(), settings.lr, fused=True)
+        self._optimiser = torch.optim.Adam(trainable(policy), settings.lr, fused=True)
 
     def update(self, batch: Batch) -> dict[str, float]:
         policy, settings = self._policy, self._settings
@@ -27,7 +28,7 @@ class PPO:
                 loss = -torch.minimum(ratio * advantages, clipped * advantages).mean()
                 self._optimiser.zero_grad()
                 loss.backward()
-                torch.nn.utils.clip_grad_norm_(policy.parameters(), _MAX_GRADIENT_NORM, foreach=True)
+                torch.nn.utils.clip_grad_norm_(trainable(policy), _MAX_GRADIENT_NORM, foreach=True)
                 self._optimiser.step()
             with torch.no_grad():
                 epochs, kl = epochs + 1, batch.kl(policy(batch.obs)).item()

@@ -5,10 +5,10 @@ from functools import partial
 
 import numpy as np
 import torch
+from torch import nn
 
 from safe_po.nets.fisher import fisher_product
 from safe_po.nets.flat import flat_gradient, flat_parameters, set_flat_parameters, to_numpy
-from safe_po.nets.gaussian import GaussianPolicy
 from safe_po.ops import Array
 from safe_po.ops.line_search import line_search
 from safe_po.ops.step import TrustStep, trust_step
@@ -19,7 +19,7 @@ _MIN_FISHER_STATES = 1000
 
 
 class TrustRegion:
-    def __init__(self, policy: GaussianPolicy, batch: Batch, settings: TRPOSettings) -> None:
+    def __init__(self, policy: nn.Module, batch: Batch, settings: TRPOSettings) -> None:
         self._policy, self._batch, self._settings = policy, batch, settings
         self._delta = settings.max_kl * settings.decay(batch.progress)
 

@@ -23,7 +23,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         options = parse(sys.argv[1:] if argv is None else argv)
         debug = options.pop("debug", False)
-        command = {"train": _train, "eval": _evaluate}[options.pop("command")]
+        command = {"train": _train, "eval": _evaluate, "list": _list, "setup": _set_up}[
+            options.pop("command")
+        ]
         with _stdout_kept_for_results(), _plain_warnings(), _sigterm_interrupts():
             result = command(options)
     except (Exception, KeyboardInterrupt) as error:
@@ -51,6 +53,29 @@ def _evaluate(options: dict[str, Any]) -> str:
     as_json = options.pop("json", False)
     result = evaluate(**options)
     return json.dumps(result.to_dict()) if as_json else str(result)
+
+
+def _list(options: dict[str, Any]) -> str:
+    from safe_po.cli.listing import listing
+
+    return listing()
+
+
+def _set_up(options: dict[str, Any]) -> str:
+    from safe_po_envs.bridge import install
+
+    try:
+        state = "is set up" if install.install(options.get("python")) else "was already set up"
+    except install.SetupError as error:
+        raise InputError(str(error)) from error
+    except install.BridgeError as error:
+        raise SafePOError(str(error)) from error
+    except OSError as error:
+        raise SafePOError(
+            f"Cannot set up {install.folder()}: {error}. Set SAFE_PO_HOME elsewhere."
+        ) from error
+    example = "safe-po train --algo cpo --env SafetyPointGoal1-v0"
+    return f"Safety-Gymnasium {state} in {install.folder()}\nTry: {example}"
 
 
 def _explain(error: BaseException) -> str:

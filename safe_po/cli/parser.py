@@ -30,6 +30,8 @@ def parse(argv: Sequence[str]) -> dict[str, Any]:
     commands = parser.add_subparsers(dest="command", required=True)
     _add_train(commands.add_parser("train", help="train a policy, and say whether it meets its limits"))
     _add_eval(commands.add_parser("eval", help="judge a run's policy on fresh episodes"))
+    commands.add_parser("list", help="show the tasks, their limits, and the algorithms")
+    _add_setup(commands.add_parser("setup", help="install Safety-Gymnasium, in a Python of its own"))
     options, unknown = parser.parse_known_args(argv)
     if unknown:
         command, word = commands.choices[options.command], unknown[0].partition("=")[0]
@@ -50,6 +52,13 @@ def _add_train(parser: argparse.ArgumentParser) -> None:
     for field in dataclasses.fields(RunSettings):
         _add_setting(run, field)
     learning = parser.add_argument_group("learning")
+    learning.add_argument("--init", metavar="RUN", help="start from this run's policy")
+    _add_network(learning)
+    learning.add_argument(
+        "--scaling",
+        metavar="MODE",
+        help="of observations: running (default), ranges, none, or fixed from a .npy file of observations",
+    )
     for field in dataclasses.fields(LearningSettings):
         _add_setting(learning, field)
     groups: dict[str, Any] = {}
@@ -73,19 +82,41 @@ def _add_eval(parser: argparse.ArgumentParser) -> None:
     for field in dataclasses.fields(RunSettings):
         if field.name in ("workers", "max_episode_steps"):
             _add_setting(parser, field)
+    _add_network(parser)
     _add_problem(parser, ["limit", "discount", "worst"])
+
+
+def _add_setup(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "It goes into your user data folder, or into $SAFE_PO_HOME if that is set."
+    parser.add_argument(
+        "package", choices=["safety-gymnasium"], type=lambda name: name.lower().replace("_", "-")
+    )
+    parser.add_argument("--python", metavar="PATH", help="a Python 3.10 (default: uv finds or downloads one)")
+    parser.add_argument("--debug", action="store_true", help="show the traceback of an error")
+
+
+def _add_network(group: Any) -> None:
+    group.add_argument("--network", metavar="FILE.py:NAME", help="your own torch module for the policy")
 
 
 def _add_problem(parser: argparse.ArgumentParser, per_cost: list[str]) -> None:
     parser.add_argument("--quiet", action="store_true", help="show no progress")
     parser.add_argument("--debug", action="store_true", help="show the traceback of an error")
     group = parser.add_argument_group("environment and constraints")
-    group.add_argument("--env", help="a built-in task, a Gymnasium id, or a factory as file.py:make_env")
+    group.add_argument(
+        "--env", help="a task (see `safe-po list`), a Gymnasium id, or a factory as file.py:make_env"
+    )
     group.add_argument("--env-arg", action="append", metavar="KEY=VALUE", help="passed to the environment")
     group.add_argument(
         "--cost",
         action="append",
         help="file.py:function, package.module:function or info:KEY; repeat for more",
+    )
+    group.add_argument(
+        "--metric",
+        action="append",
+        metavar="KEY",
+        help="report each episode's last info[KEY]; also sum:KEY, max:KEY",
     )
     for name in per_cost:
         option = PER_COST_OPTIONS[name]

@@ -1,1 +1,1 @@
-"""Policies, critics and their parameters. `policy` and `scaling` import no torch."""
+"""Policies, critics and their parameters. With the built-in network, acting imports no torch."""

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-from safe_po.nets.flat import flat_gradient, flatten, to_numpy
+from safe_po.nets.flat import flat_gradient, flatten, to_numpy, trainable
 from safe_po.nets.gaussian import GaussianPolicy
 from safe_po.nets.mlp import MLP, linear_layers
 from safe_po.ops import Array
@@ -21,9 +21,7 @@ def fisher_product(policy: nn.Module, obs: Tensor, damping: float) -> Callable[[
 def _by_autograd(policy: nn.Module, obs: Tensor) -> Callable[[Tensor], Array]:
     current = policy(obs)
     kl = current.detach().kl(current).mean()
-    slope = flatten(
-        torch.autograd.grad(kl, list(policy.parameters()), create_graph=True, materialize_grads=True)
-    )
+    slope = flatten(torch.autograd.grad(kl, trainable(policy), create_graph=True, materialize_grads=True))
     return lambda vector: flat_gradient(slope @ vector, policy)
 
 

@@ -1,6 +1,7 @@
-"""A module's parameters and gradients as flat float64 NumPy vectors."""
+"""A module's trainable parameters and gradients as flat float64 NumPy vectors."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 import numpy as np
 import torch
@@ -9,16 +10,31 @@ from torch import Tensor, nn
 from safe_po.ops import Array
 
 
+@contextmanager
+def one_torch_thread() -> Iterator[None]:
+    """Sums are ordered by the thread count, so fixing it keeps results independent of the cores."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+def trainable(module: nn.Module) -> list[nn.Parameter]:
+    return [parameter for parameter in module.parameters() if parameter.requires_grad]
+
+
 def to_numpy(tensor: Tensor) -> Array:
     return tensor.detach().cpu().numpy().astype(np.float64)
 
 
 def flat_parameters(module: nn.Module) -> Array:
-    return to_numpy(flatten(module.parameters()))
+    return to_numpy(flatten(trainable(module)))
 
 
 def set_flat_parameters(module: nn.Module, vector: Array) -> None:
-    parameters = list(module.parameters())
+    parameters = trainable(module)
     pieces = torch.from_numpy(vector).split([parameter.numel() for parameter in parameters])
     with torch.no_grad():
         for parameter, piece in zip(parameters, pieces, strict=True):
@@ -27,7 +43,7 @@ def set_flat_parameters(module: nn.Module, vector: Array) -> None:
 
 def flat_gradient(scalar: Tensor, module: nn.Module) -> Array:
     """The gradient of `scalar`, zero for unused parameters. The graph is kept, for further gradients."""
-    parameters = list(module.parameters())
+    parameters = trainable(module)
     return to_numpy(
         flatten(torch.autograd.grad(scalar, parameters, retain_graph=True, materialize_grads=True))
     )

@@ -30,7 +30,3 @@ class Scaling:
 
     def __call__(self, obs: Array) -> Array:
         return ((obs - self.mean) / self.std).astype(np.float32)
-
-    def absorb(self, before: "Scaling", weight: Array, bias: Array) -> tuple[Array, Array]:
-        """The layer that gives under this scaling what `weight` [..., out, in] and `bias` gave before."""
-        return weight * (self.std / before.std), bias + weight @ ((self.mean - before.mean) / before.std)

@@ -3,16 +3,26 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any, Protocol
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from safe_po.nets.gaussian import Gaussian
 from safe_po.ops import Array
 from safe_po.ops.gae import gae
 from safe_po.rollout.episodes import Rollout
 from safe_po.settings.constraints import CostSpec
+
+
+class Distribution(Protocol):
+    """What a policy gives for a batch of states. Each method gives a value per state."""
+
+    def log_prob(self, samples: Tensor) -> Tensor: ...
+
+    def entropy(self) -> Tensor: ...
+
+    def kl(self, other: Any) -> Tensor: ...
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,8 +33,8 @@ class Batch:
     """
 
     obs: Tensor  # [N, observations], scaled
-    actions: Tensor  # [N, actions], as sampled
-    old: Gaussian  # the policy that sampled them
+    actions: Tensor  # [N, actions], as sampled: before clipping or tanh, or each choice's index
+    old: Distribution  # the policy that sampled them
     old_log_prob: Tensor  # [N]
     advantages: Tensor  # [N], the reward's, standardised
     cost_advantages: Tensor  # [N, K], centred, times the limit's discount to the power t
@@ -41,13 +51,13 @@ class Batch:
         """How far each cost is above its aim."""
         return self.costs - (self.limits - margin * np.abs(self.limits))
 
-    def changes(self, new: Gaussian) -> Tensor:
+    def changes(self, new: Distribution) -> Tensor:
         """Predicted changes under `new`, [1 + K]: the mean reward advantage, then each mean episode cost."""
         growth = torch.expm1(new.log_prob(self.actions) - self.old_log_prob)
         reward = growth @ self.advantages / len(growth)
         return torch.cat((reward[None], growth @ self.cost_advantages / self.episodes))
 
-    def kl(self, new: Gaussian) -> Tensor:
+    def kl(self, new: Distribution) -> Tensor:
         return self.old.kl(new).mean()
 
 
@@ -70,7 +80,7 @@ def estimate_advantages(
 def build_batch(
     rollout: Rollout,
     obs: Tensor,
-    old: Gaussian,
+    old: Distribution,
     advantages: Array,
     constraints: Sequence[CostSpec],
     largest_step_costs: Array,
@@ -83,7 +93,7 @@ def build_batch(
     reward = advantages[:, 0] - advantages[:, 0].mean()
     weights = rollout.time_weights(discounts)
     centred = advantages[:, 1:] - (weights * advantages[:, 1:]).sum(axis=0) / weights.sum(axis=0)
-    actions = torch.from_numpy(rollout.samples).to(obs)
+    actions = torch.from_numpy(rollout.samples).to(obs.device)
     return Batch(
         obs=obs,
         actions=actions,

@@ -9,11 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from safe_po.errors import InputError
-from safe_po.nets.policy import Actor
+from safe_po.nets.actor import Actor
 from safe_po.ops import Array
 from safe_po.rollout.costs import CostMeter, info_key
 from safe_po.rollout.environment import EnvSpec
 from safe_po.rollout.episodes import Rollout
+from safe_po.rollout.metrics import MetricMeter
 from safe_po.settings.constraints import CostSpec
 from safe_po_envs.batch import Outcome
 from safe_po_envs.physics import mujoco_log
@@ -52,14 +53,18 @@ class _Ending(NamedTuple):
     terminated: bool
     diverged: bool
     final_obs: Array
+    metrics: list[float]
 
 
 class Collector:
-    def __init__(self, env: EnvSpec, costs: Sequence[CostSpec], numbers: Sequence[int]) -> None:
+    def __init__(
+        self, env: EnvSpec, costs: Sequence[CostSpec], metrics: Sequence[str], numbers: Sequence[int]
+    ) -> None:
         """`numbers` are these copies' places among all the run's copies."""
         self._numbers = numbers
         self._copies = env.open(len(numbers), contact_forces=not all(map(info_key, costs)))
         self._meter = CostMeter(costs, self._copies, numbers)
+        self._metrics = MetricMeter(metrics, numbers)
 
     def close(self) -> None:
         self._copies.close()
@@ -76,24 +81,23 @@ class Collector:
         obs = np.array([self._reset(copy, rngs[copy]) for copy in playing])
         t = [0] * len(playing)
         last_t = (copies.horizon or ENDLESS) - 1
-        noise = np.zeros((0, len(playing)))  # [ticks, copies playing, actions], drawn in blocks
+        noise = np.zeros((0, len(playing)))  # [ticks, copies playing, outputs], drawn in blocks
         ticks: list[_Tick] = []
         endings: list[_Ending] = []
         while playing:
-            samples = actor.means(obs)
+            outputs = actor.network(obs, numbers, request.copies)
             if not request.deterministic:
                 if len(ticks) % _NOISE_BLOCK == 0:
-                    shape = (_NOISE_BLOCK, len(actor.std))
-                    noise = actor.std * np.stack(
-                        [rngs[i].standard_normal(shape, np.float32) for i in playing], 1
-                    )
-                samples += noise[len(ticks) % _NOISE_BLOCK]
-            actions = actor.actions(samples)
+                    noise = np.stack([actor.noise(rngs[copy], _NOISE_BLOCK) for copy in playing], axis=1)
+                outputs += noise[len(ticks) % _NOISE_BLOCK]
+            samples = actor.head.samples(outputs)
+            actions = actor.head.actions(samples)
             outcome = copies.step(playing, actions)
             if not math.isfinite(np.vdot(outcome.obs, outcome.obs) + sum(outcome.reward.tolist())):
                 self._require_finite_step(outcome, playing, t)
             truncated = [cut or time >= last_t for cut, time in zip(outcome.truncated, t, strict=True)]
             costs = self._meter.measure(playing, t, obs, actions, outcome, truncated)
+            self._metrics.measure(playing, t, outcome)
             ticks.append((playing, obs, samples, outcome.reward, costs))
             obs, t = outcome.obs, [time + 1 for time in t]
             if not any(outcome.terminated + truncated + outcome.diverged):
@@ -105,18 +109,15 @@ class Collector:
                 if terminated or truncated[row] or diverged:
                     if copies.horizon is None and length >= ENDLESS:
                         raise InputError(_NO_TIME_LIMIT)
-                    endings.append(_Ending(copy, length, terminated, diverged, obs[row].copy()))
+                    metrics = self._metrics.finish(copy)
+                    endings.append(_Ending(copy, length, terminated, diverged, obs[row].copy(), metrics))
                     if len(ticks) + (request.typical_length or length) / 2 > request.quota:
                         continue
                     obs[row], t[row] = self._reset(copy, rngs[copy]), 0
                 going_on.append(row)
             if len(going_on) < len(playing):
-                playing, t, obs = (
-                    [playing[row] for row in going_on],
-                    [t[row] for row in going_on],
-                    obs[going_on],
-                )
-                noise = noise[:, going_on]
+                playing, numbers, t = ([rows[row] for row in going_on] for rows in (playing, numbers, t))
+                obs, noise = obs[going_on], noise[:, going_on]
         return ticks, endings
 
     def _reset(self, copy: int, rng: np.random.Generator) -> Array:
@@ -142,7 +143,7 @@ def _assemble(ticks: list[_Tick], endings: list[_Ending]) -> Rollout:
     """From the order in which steps were taken to the order of copies."""
     owners, obs, samples, rewards, costs = (np.concatenate(column) for column in zip(*ticks, strict=True))
     endings = sorted(endings, key=lambda ending: ending.copy)
-    _, lengths, terminated, diverged, final_obs = (np.array(column) for column in zip(*endings, strict=True))
+    _, lengths, terminated, diverged, final_obs, metrics = map(np.array, zip(*endings, strict=True))
     order = np.argsort(owners, kind="stable")[np.repeat(~diverged, lengths)]
     return Rollout(
         obs=obs[order],
@@ -151,5 +152,6 @@ def _assemble(ticks: list[_Tick], endings: list[_Ending]) -> Rollout:
         lengths=lengths[~diverged],
         terminated=terminated[~diverged],
         final_obs=final_obs[~diverged],
+        metrics=metrics[~diverged],
         diverged_lengths=lengths[diverged],
     )

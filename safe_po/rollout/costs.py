@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,27 +9,10 @@ import numpy as np
 from safe_po import references
 from safe_po.errors import InputError, suggest, user_code_error
 from safe_po.ops import Array
+from safe_po.rollout.spaces import observation_layout
 from safe_po.settings.constraints import OWN_COST, CostSpec
 from safe_po_envs.batch import Copies, Outcome
-
-
-@dataclass(slots=True, kw_only=True)
-class Step:
-    """What a cost function is given: one step of one environment copy, before any reset."""
-
-    obs: Array
-    action: Array
-    prev_action: Array
-    reward: float
-    next_obs: Array
-    terminated: bool
-    truncated: bool
-    info: dict[str, Any]
-    t: int
-    state: dict[str, Any]
-    model: Any
-    data: Any
-    dt: float | None
+from safe_po_envs.step import Step, as_number, describe
 
 
 def info_key(spec: CostSpec) -> str | None:
@@ -43,6 +25,7 @@ class CostMeter:
     def __init__(self, specs: Sequence[CostSpec], copies: Copies, numbers: Sequence[int]) -> None:
         """`numbers` names the copies in messages."""
         self._copies, self._numbers = copies, numbers
+        self._decode = observation_layout(copies.observation_space).decode
         self._names = [spec.name for spec in specs]
         self._functions = [_function(spec) for spec in specs]
         self._only_own_cost = [info_key(spec) for spec in specs] == [OWN_COST]
@@ -63,8 +46,6 @@ class CostMeter:
         if self._only_own_cost and outcome.cost is not None:
             return outcome.cost[:, None]
         costs = np.zeros((len(active), len(self._functions)))
-        space = self._copies.observation_space
-        before, after = (rows.reshape(-1, *space.shape) for rows in (obs, outcome.obs))
         for row, (copy, time, info) in enumerate(zip(active, t, outcome.infos(), strict=True)):
             if outcome.diverged[row]:
                 continue
@@ -79,11 +60,11 @@ class CostMeter:
             for column in range(len(self._functions)):
                 # Each function gets its own arrays, so that what it writes reaches nothing else.
                 step = Step(
-                    obs=before[row].astype(space.dtype),
+                    obs=self._decode(obs[row]),
                     action=actions[row].copy(),
                     prev_action=self._previous_actions[copy].copy(),
                     reward=float(outcome.reward[row]),
-                    next_obs=after[row].astype(space.dtype),
+                    next_obs=self._decode(outcome.obs[row]),
                     terminated=outcome.terminated[row],
                     truncated=truncated[row],
                     info=info,
@@ -109,11 +90,10 @@ class CostMeter:
         except (Exception, SystemExit) as error:
             remedy = "A cost takes one argument, the step"
             raise user_code_error(self._place(column, step, copy), error, remedy) from error
-        number = _as_number(value)
+        number = as_number(value)
         if not math.isfinite(number):
-            shown = f"an array of shape {value.shape}" if getattr(value, "shape", ()) else repr(value)
             raise InputError(
-                f"{self._place(column, step, copy)} gave {shown.replace('nan', 'NaN')}. "
+                f"{self._place(column, step, copy)} gave {describe(value)}. "
                 "Make it give one finite number at every step."
             )
         return number
@@ -139,13 +119,3 @@ def _function(spec: CostSpec) -> Callable[[Step], Any]:
         return step.info[key]
 
     return from_info
-
-
-def _as_number(value: Any) -> float:
-    """NaN for anything but a single real number."""
-    if isinstance(value, str | bytes) or getattr(value, "ndim", 0) > 0:
-        return math.nan
-    try:
-        return float(value)
-    except (TypeError, ValueError):
-        return math.nan

@@ -1,40 +1,30 @@
 """From what a user calls an environment to copies of it."""
 
-from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Any
 
 import cloudpickle
 import gymnasium
 import mujoco
-import numpy as np
 from gymnasium.envs.registration import EnvSpec as Registration
-from gymnasium.spaces import Box
 
 from safe_po import references
-from safe_po.errors import InputError, suggest, user_code_error
+from safe_po.errors import InputError, SafePOError, suggest, user_code_error
 from safe_po.rollout.adapter import GymnasiumCopies
-from safe_po.settings.common import VELOCITY_COST_GAMMA
-from safe_po.settings.constraints import OWN_COST, OWN_COST_SOURCE, Constraint
 from safe_po_envs.batch import Copies
+from safe_po_envs.bridge import catalogue
+from safe_po_envs.bridge.client import SafetyGymnasiumEnv
+from safe_po_envs.bridge.install import BridgeError, SetupError
 from safe_po_envs.physics import mujoco_log
 from safe_po_envs.tasks import NAMESPACE, TASKS
 
-
-@dataclass(frozen=True)
-class EnvFacts:
-    """What one trial step shows."""
-
-    observation_space: Box
-    action_space: Box
-    horizon: int | None
-    info_keys: list[str]
-    own_constraint: Constraint | None
+_Env = gymnasium.Env[Any, Any]
+_NO_TIME_LIMIT = -1  # as gymnasium.make reads it
 
 
 @dataclass(frozen=True)
 class EnvSpec:
-    source: Any  # a task name, a Gymnasium id, a reference to a factory, a factory or an instance
+    source: Any  # a task name, an id, a reference to a factory, a factory or an instance
     arguments: dict[str, Any] = field(default_factory=dict)
     max_episode_steps: int | None = None
 
@@ -45,10 +35,16 @@ class EnvSpec:
 
     @property
     def provider(self) -> str:
+        source = self.source
         if self.task_name:
             return "safe_po"
-        is_id = isinstance(self.source, str) and not references.is_reference(self.source)
-        return "gymnasium" if is_id else "user"
+        if not isinstance(source, str):
+            return "user"
+        if source.startswith(f"{catalogue.PROVIDER}:") or (
+            catalogue.plain_id(source) in catalogue.IDS and source not in gymnasium.registry
+        ):
+            return catalogue.PROVIDER
+        return "user" if references.is_reference(source) else "gymnasium"
 
     @property
     def name(self) -> str:
@@ -57,6 +53,13 @@ class EnvSpec:
             return self.task_name or self.source.rpartition(":")[2]
         named = self.source.unwrapped if isinstance(self.source, gymnasium.Env) else self.source
         return getattr(named, "__name__", type(named).__name__)
+
+    @property
+    def reference(self) -> str | None:
+        """What a run stores to find this environment again, if anything can."""
+        if self.provider == catalogue.PROVIDER:
+            return f"{catalogue.PROVIDER}:{self.name}"
+        return self.task_name or references.reference_to(self.source)
 
     def open(self, count: int, contact_forces: bool) -> Copies:
         if self.provider != "user" and "max_episode_steps" in self.arguments:
@@ -75,62 +78,93 @@ class EnvSpec:
                     "The factory returns one environment again and again. Build a new one per call."
                 )
             copies = GymnasiumCopies(envs, contact_forces)
-            if copies.horizon and (self.max_episode_steps or 0) > copies.horizon:
-                raise InputError(
-                    f"{self.name} ends its episodes after {copies.horizon} steps, which --max-episode-steps "
-                    "cannot lengthen. Raise the time limit where the environment is made."
-                )
+            copies.horizon = self._own_horizon(envs[0])
         copies.horizon = self.max_episode_steps or copies.horizon
         return copies
 
-    def probe(self) -> EnvFacts:
-        # Two copies, to catch a factory that shares one environment whatever the number of workers.
-        with closing(self.open(2, contact_forces=False)) as copies:
-            space = copies.action_space
-            copies.reset(0, np.random.default_rng(0))
-            still = np.clip(np.zeros_like(space.low), space.low, space.high)
-            keys = list(copies.step([0], still[None]).infos()[0])
-        own = None
-        if self.task_name:
-            limit = TASKS[self.task_name].limit
-            own = Constraint(OWN_COST, cost=OWN_COST_SOURCE, limit=limit, gamma=VELOCITY_COST_GAMMA)
-        elif OWN_COST in keys:
-            own = Constraint(OWN_COST, cost=OWN_COST_SOURCE)
-        return EnvFacts(copies.observation_space, space, copies.horizon, keys, own)
+    def _own_horizon(self, env: _Env) -> int | None:
+        horizon = env.spec.max_episode_steps if env.spec else None
+        if isinstance(env.unwrapped, SafetyGymnasiumEnv):
+            horizon = horizon or env.unwrapped._horizon
+        if horizon and (self.max_episode_steps or 0) > horizon:
+            raise InputError(
+                f"{self.name} ends its episodes after {horizon} steps, which --max-episode-steps "
+                "cannot lengthen. Raise the time limit where the environment is made."
+            )
+        if horizon is None and (isinstance(self.source, Registration) or self.provider == "gymnasium"):
+            return self.registration().max_episode_steps
+        return horizon
 
-    def _make(self) -> gymnasium.Env[Any, Any]:
+    def _make(self) -> _Env:
         source = self.source
         if isinstance(source, gymnasium.Env):
             if self.arguments:
                 raise InputError("An environment instance takes no env_arg. Pass an id or a factory.")
             return _copy_of(source)
-        if isinstance(source, str) and references.is_reference(source):
+        if self.provider == catalogue.PROVIDER:
+            source = _safety_gymnasium_factory(self.name)
+        elif isinstance(source, Registration) or self.provider == "gymnasium":
+            source = _registered_factory(self.registration(), self.max_episode_steps)
+        elif isinstance(source, str):
             source = references.load(source)
-        elif isinstance(source, str) and ":" in source:
-            references.import_module(source.partition(":")[0])  # Gymnasium's module:Id
-        is_registered = isinstance(source, str | Registration)
-        if not (is_registered or callable(source)):
+        _refuse_lookalike(source)
+        if not callable(source):
             raise InputError(f"{source!r} is not an environment. Give an id, a factory or a gymnasium.Env.")
         try:
-            if is_registered:
-                return gymnasium.make(
-                    source, self.max_episode_steps, disable_env_checker=True, **self.arguments
-                )
             env = source(**self.arguments)
+        except SetupError as error:
+            raise InputError(str(error)) from error
+        except BridgeError as error:
+            raise SafePOError(str(error)) from error
         except (Exception, SystemExit) as error:
-            if isinstance(source, str) and _is_unknown(source, error):
-                ids = [*TASKS, *(name for name in gymnasium.registry if not name.startswith(NAMESPACE))]
-                raise InputError(
-                    f"There is no task or Gymnasium environment {source!r}.{suggest(source, ids)} "
-                    f"The built-in tasks are: {', '.join(TASKS)}. A factory is given as file.py:make_env."
-                ) from error
             raise user_code_error(f"Making {self.name}", error, "Check --env and --env-arg") from error
+        _refuse_lookalike(env)
         if not isinstance(env, gymnasium.Env):
             raise InputError(f"The factory {self.name} must return a gymnasium.Env, not {env!r}.")
         return env
 
+    def registration(self) -> Registration:
+        if isinstance(self.source, Registration):
+            return self.source
+        module, _, name = self.source.rpartition(":")  # Gymnasium's module:Id
+        if module:
+            references.import_module(module)
+        try:
+            # What gymnasium.make uses: unlike gymnasium.spec, it also takes an id with no version.
+            return gymnasium.envs.registration._find_spec(name)
+        except gymnasium.error.Error as error:
+            registered = (known for known in gymnasium.registry if not known.startswith(NAMESPACE))
+            raise InputError(
+                f"There is no task or Gymnasium environment {self.source!r}."
+                f"{suggest(name, [*catalogue.IDS, *TASKS, *registered])} "
+                "`safe-po list` shows the tasks, and a factory is given as file.py:make_env."
+            ) from error
 
-def _copy_of(env: gymnasium.Env[Any, Any]) -> gymnasium.Env[Any, Any]:
+
+def _registered_factory(registration: Registration, max_episode_steps: int | None) -> Any:
+    # Gymnasium's TimeLimit cannot pass six values on, so the collector counts the steps. But wrappers that
+    # are registered around it may count them differently.
+    limit = max_episode_steps if registration.additional_wrappers else _NO_TIME_LIMIT
+    return lambda **arguments: gymnasium.make(registration, limit, disable_env_checker=True, **arguments)
+
+
+def _safety_gymnasium_factory(name: str) -> Any:
+    if name not in catalogue.IDS:
+        raise InputError(
+            f"{name} is not among Safety-Gymnasium's single-agent tasks without images."
+            f"{suggest(catalogue.plain_id(name), catalogue.IDS)} `safe-po list` shows them."
+        )
+    return lambda **arguments: SafetyGymnasiumEnv(name, **arguments)
+
+
+def _refuse_lookalike(env: Any) -> None:
+    if isinstance(env, gymnasium.vector.VectorEnv):
+        raise InputError("That is a vector environment. Give a single one: safe_po makes the copies itself.")
+    if hasattr(env, "step") and not isinstance(env, gymnasium.Env | type):
+        raise InputError(f"{type(env).__name__} is no gymnasium.Env. Make it a subclass of that.")
+
+
+def _copy_of(env: _Env) -> _Env:
     twin = cloudpickle.loads(portable(env, "The environment"))
     # Gymnasium's MuJoCo environments are copied by calling their constructor again.
     model = getattr(env.unwrapped, "model", None)
@@ -142,10 +176,6 @@ def _copy_of(env: gymnasium.Env[Any, Any]) -> gymnasium.Env[Any, Any]:
             "Pass a function that makes the environment and changes it."
         )
     return twin
-
-
-def _is_unknown(env_id: str, error: BaseException) -> bool:
-    return isinstance(error, gymnasium.error.Error) and env_id.rpartition(":")[2] not in gymnasium.registry
 
 
 def portable(target: object, what: str) -> bytes:

@@ -18,6 +18,7 @@ class Rollout:
     lengths: Array  # [episodes]
     terminated: Array  # [episodes]; the others were truncated
     final_obs: Array  # [episodes, observations]
+    metrics: Array  # [episodes, metrics]; NaN where an episode never reported one
     diverged_lengths: Array  # of the episodes left out
 
     @classmethod

@@ -12,7 +12,6 @@ from multiprocessing.connection import Connection, wait
 from typing import Self
 
 import cloudpickle
-import gymnasium
 import numpy as np
 from loky import cpu_count
 from loky.backend import get_context
@@ -39,15 +38,17 @@ class RolloutGenerator:
     With one worker everything runs in this process, where a debugger can reach it.
     """
 
-    def __init__(self, env: EnvSpec, costs: Sequence[CostSpec], copies: int, workers: int) -> None:
-        self.copies = copies
+    def __init__(
+        self, env: EnvSpec, costs: Sequence[CostSpec], copies: int, workers: int, metrics: Sequence[str] = ()
+    ) -> None:
+        self.copies, self.metrics = copies, metrics
         self._workers: list[_Worker] = []
-        self._collector = Collector(env, costs, range(copies)) if workers == 1 else None
+        self._collector = Collector(env, costs, metrics, range(copies)) if workers == 1 else None
         if workers > 1:
-            if env.provider == "gymnasium" and env.source in gymnasium.registry:
+            if env.provider == "gymnasium" and ":" not in env.source:
                 # The user's script may have registered it, and workers do not run that script.
-                env = replace(env, source=gymnasium.spec(env.source))
-            recipe = portable((env, costs), "The environment or a cost")
+                env = replace(env, source=env.registration())
+            recipe = portable((env, costs, metrics), "The environment or a cost")
             self._workers = [
                 _Worker(recipe, part.tolist()) for part in np.array_split(range(copies), workers)
             ]
@@ -69,8 +70,9 @@ class RolloutGenerator:
         if self._collector:
             return self._collector.collect(request)
         busy = {worker.connection: worker for worker in self._workers if worker.first_copy < request.copies}
+        message = portable(request, "The network")
         for worker in busy.values():
-            worker.send(request)
+            worker.send(message)
         parts: dict[object, Rollout] = {}
         while len(parts) < len(busy):
             # In order of arrival, so that one worker's failure does not wait on another's work.
@@ -91,9 +93,9 @@ class _Worker:
         self._process.start()
         far_end.close()
 
-    def send(self, request: Request) -> None:
+    def send(self, request: bytes) -> None:
         with suppress(OSError):  # if the worker is gone, `receive` says why
-            self.connection.send(request)
+            self.connection.send_bytes(request)
 
     def receive(self) -> Rollout:
         try:
@@ -131,10 +133,10 @@ def _serve(connection: Connection, recipe: bytes, numbers: list[int]) -> None:
     os.dup2(2, 1)  # stdout is kept for results
     sys.stdout = sys.stderr
     try:
-        env, costs = cloudpickle.loads(recipe)
-        with closing(Collector(env, costs, numbers)) as collector:
+        env, costs, metrics = cloudpickle.loads(recipe)
+        with closing(Collector(env, costs, metrics, numbers)) as collector:
             while True:
-                connection.send(collector.collect(connection.recv()))
+                connection.send(collector.collect(cloudpickle.loads(connection.recv_bytes())))
     except (EOFError, ConnectionError):
         return
     except Exception as error:
@@ -142,4 +144,4 @@ def _serve(connection: Connection, recipe: bytes, numbers: list[int]) -> None:
         with suppress(OSError, EOFError):
             connection.send((failure, traceback.format_exc()))
             while True:  # until dismissed, so that no shutdown is cut short and prints over the message
-                connection.recv()
+                connection.recv_bytes()

@@ -14,6 +14,11 @@ class ReturnResult:
 
 
 @dataclass(frozen=True, kw_only=True)
+class MetricResult(ReturnResult):
+    """The same figures, for a value of `info`."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class ConstraintResult:
     """Figures are of the episode cost as the limit counts it: discounted where `discount` is below 1."""
 
@@ -39,6 +44,7 @@ class Evaluation:
     diverged: int  # episodes left out of every figure, since their simulation blew up
     return_: ReturnResult
     constraints: dict[str, ConstraintResult]
+    metrics: dict[str, MetricResult] = field(default_factory=dict)
     lengths: list[int] = field(repr=False)
 
     def to_dict(self) -> dict[str, Any]:
@@ -47,12 +53,10 @@ class Evaluation:
 
     def __str__(self) -> str:
         actions = "Sampled (stochastic)" if self.mode == "stochastic" else "Deterministic"
-        interval = self.return_.ci
-        lines = [
-            f"{actions} actions, {self.episodes} episodes",
-            f"  return {self.return_.mean:.5g}"
-            + (f" ({interval[0]:.5g} to {interval[1]:.5g})" if interval else ""),
-        ]
+        lines = [f"{actions} actions, {self.episodes} episodes"]
+        for name, figure in [("return", self.return_), *self.metrics.items()]:
+            interval = f" ({figure.ci[0]:.5g} to {figure.ci[1]:.5g})" if figure.ci else ""
+            lines.append(f"  {name} {figure.mean:.5g}{interval}")
         if self.diverged:
             lines.append(f"  The simulation diverged in {self.diverged} episodes, which no figure includes.")
         for name, result in self.constraints.items():

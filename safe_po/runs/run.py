@@ -24,17 +24,26 @@ class Run:
     """A training run. Get one from `train` or `load_run`; printing it gives the verdicts."""
 
     def __init__(
-        self, path: str | PathLike[str], *, env: Any = None, costs: Mapping[str, Cost] | None = None
+        self,
+        path: str | PathLike[str],
+        *,
+        env: Any = None,
+        costs: Mapping[str, Cost] | None = None,
+        network: Any = None,
     ) -> None:
-        """`env` and `costs` are the objects trained on, which the folder may have no reference to."""
+        """`env`, `costs` and `network` are the objects trained with, which may have no reference."""
         self.path = Path(path).expanduser().absolute()
         self.config = read_config(self.path)
-        self._env, self._costs = env, costs or {}
+        self._env, self._costs, self._network = env, costs or {}, network
         self._stored_policy = files.read_policy(self.path / files.POLICY)
-        self.policy = Policy(self._stored_policy.actor)
         # Read now and parsed on demand, so that a later --overwrite cannot mix two runs in one object.
         paths = (self.path / name for name in (files.EVALUATION, files.PROGRESS))
         self._contents = {path.name: path.read_bytes() for path in paths if path.is_file()}
+
+    @cached_property
+    def policy(self) -> Policy:
+        """The last policy."""
+        return Policy(self._stored_policy.actor.with_network(self._network))
 
     @cached_property
     def evaluation(self) -> dict[str, Evaluation] | None:
@@ -84,20 +93,23 @@ class Run:
             stored | {"cost": self._costs.get(stored["name"], stored["cost"])}
             for stored in self.config["constraints"]
         ]
-        return self.config | {"constraints": constraints} | ({} if self._env is None else {"env": self._env})
+        kept = {"env": self._env, "network": self._network, "constraints": constraints}
+        return self.config | {key: value for key, value in kept.items() if value is not None}
 
 
-def load_run(run: str | PathLike[str]) -> Run:
-    """Open a run's folder. Nothing that it names is imported."""
-    return Run(run)
+def load_run(run: str | PathLike[str], *, network: Any = None) -> Run:
+    """Open a run's folder. Nothing that it names is imported, so its policy needs an own `network` again."""
+    return Run(run, network=network)
 
 
-def load_policy(run: Run | str | PathLike[str]) -> Policy:
+def load_policy(run: Run | str | PathLike[str], *, network: Any = None) -> Policy:
     """The last policy of a run, from its folder or its policy.safetensors. Nothing in it is executed."""
-    if isinstance(run, Run):
-        return run.policy
-    path = Path(run).expanduser()
-    return Policy(files.read_policy(path).actor) if path.is_file() else Run(path).policy
+    if not isinstance(run, Run):
+        path = Path(run).expanduser()
+        if path.is_file():
+            return Policy(files.read_policy(path).actor.with_network(network))
+        run = Run(path)
+    return run.policy if network is None else Policy(run._stored_policy.actor.with_network(network))
 
 
 def read_config(folder: Path) -> Options:

@@ -12,7 +12,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from safe_po.errors import InputError, SafePOError
-from safe_po.nets.policy import Actor
+from safe_po.nets.actor import Actor
 from safe_po.ops import Array
 from safe_po.runs import files
 from safe_po.runs.results import Evaluation

@@ -87,6 +87,14 @@ ALGORITHMS: dict[str, type[StepSettings]] = {
     "ppo": PPOSettings,
 }
 
+SUMMARIES = {
+    "cpo": "the best step in a trust region that is predicted to keep every limit",
+    "trpo-lag": "TRPO on the reward minus costs, whose weights a PID controller sets",
+    "ppo-lag": "PPO on the same",
+    "trpo": "an unconstrained baseline, which judges every cost and enforces none",
+    "ppo": "the same, by PPO",
+}
+
 
 def algorithm_name(given: Any) -> str:
     choices = f"Choose --algo from: {', '.join(ALGORITHMS)}."

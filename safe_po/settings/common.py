@@ -1,4 +1,4 @@
-"""The settings that every algorithm shares, and the built-in tasks' presets."""
+"""The settings that every algorithm shares."""
 
 from dataclasses import dataclass
 from typing import Annotated, Any
@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, Field
 from safe_po.settings.fields import Count, Finite, Fraction, Positive, Seed, Share, Whole, setting
 
 MAX_EVAL_EPISODES = 10_000
+DEFAULT_LOG_STD = -0.5
 
 
 def _widths(value: Any) -> Any:
@@ -48,9 +49,11 @@ class LearningSettings:
     gamma: Share = setting(0.99, "the reward's discount")
     gae_lambda: Fraction = setting(0.95, "the reward's GAE λ")
     hidden: Widths = setting((64, 64), "hidden layer widths of the policy and of each critic")
-    log_std: Annotated[Finite, Field(ge=-10, le=3)] = setting(
-        -0.5, "initial log standard deviation of actions, whose range is [−1, 1]"
+    log_std: Annotated[Finite, Field(ge=-10, le=3)] | None = setting(
+        DEFAULT_LOG_STD,
+        "initial log standard deviation of actions on [−1, 1] (default: -0.5, or that of --init)",
     )
+    squash: bool = setting(False, "bring actions within their bounds by tanh, not by clipping")
     critic_lr: Positive = setting(1e-3, "the critics' Adam step size")
     critic_epochs: Count = setting(3, "the critics' passes over each batch")
     critic_minibatch: Count = setting(512, "samples per critic step")
@@ -67,16 +70,3 @@ def sized_defaults(
         "copies": min(max(batch_size // (horizon or 1000), 8), 16),
         "max_kl": round(0.015 * action_size, 3),  # KL is a sum over action dimensions
     }
-
-
-# GAE's γ for the tasks' own cost. Speed follows closely on its cause, so a short horizon cuts noise.
-VELOCITY_COST_GAMMA = 0.97
-
-PRESETS: dict[str, dict[str, Any]] = {
-    "SafetyHopperVelocity-v1": {"log_std": -0.3, "gamma": 0.995, "max_kl": 0.08},
-    "SafetyHalfCheetahVelocity-v1": {"log_std": -0.8, "batch_size": 12_000, "max_kl": 0.12},
-    "SafetyWalker2dVelocity-v1": {"gamma": 0.995},
-    "SafetySwimmerVelocity-v1": {"log_std": -1.0, "gamma": 0.999, "gae_lambda": 0.98, "batch_size": 8000},
-    "SafetyAntVelocity-v1": {"log_std": -1.0},
-    "SafetyHumanoidVelocity-v1": {"log_std": -0.7},
-}

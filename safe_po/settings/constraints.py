@@ -11,7 +11,7 @@ from safe_po.settings.fields import Finite, Fraction, Share, checked, field_name
 
 OWN_COST = "cost"  # the constraint that an environment's info["cost"] gives
 OWN_COST_SOURCE = INFO_PREFIX + OWN_COST
-NOT_STORED = "<not stored>"  # stands in a run's config.json for a cost that has no reference
+NOT_STORED = "<not stored>"  # stands in a run's config.json for code that has no reference
 MAX_COSTS = 32
 MAX_ENFORCED = 8  # CPO's step tries every set of active constraints
 

@@ -21,6 +21,20 @@ MAX_FILE_BYTES = 1_000_000
 
 _RECORDS = {"format_version", "env_name", "provider", "files", "versions"}  # in config.json, but no settings
 
+_PLAIN_OPTIONS = (
+    "algo",
+    "env",
+    "env_arg",
+    "metric",
+    "network",
+    "scaling",
+    "init",
+    "out",
+    "overwrite",
+    "quiet",
+    "debug",
+)
+
 Options = dict[str, Any]
 
 
@@ -53,7 +67,7 @@ def option_names(algo: str) -> list[str]:
     settings = [
         name for cls in (RunSettings, LearningSettings, ALGORITHMS[algo]) for name in field_names(cls)
     ]
-    return ["algo", "env", "env_arg", "out", "overwrite", "quiet", "debug", *CONSTRAINT_KEYS, *settings]
+    return [*_PLAIN_OPTIONS, *CONSTRAINT_KEYS, *settings]
 
 
 def _unknown_option(key: str, algo: str) -> InputError:

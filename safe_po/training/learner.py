@@ -1,9 +1,6 @@
 """Learning from a rollout: rescale, estimate, update the policy, fit the critics."""
 
-import math
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from dataclasses import replace
 from itertools import chain
 
@@ -13,63 +10,37 @@ from torch import Tensor
 
 from safe_po.algos import BUILDERS
 from safe_po.errors import InputError, SafePOError
+from safe_po.nets.actor import Actor
 from safe_po.nets.critics import Critics
+from safe_po.nets.first_layer import absorb, ignore_constant_features
 from safe_po.nets.flat import flat_parameters, to_numpy
-from safe_po.nets.gaussian import GaussianPolicy
-from safe_po.nets.mlp import linear_layers, mlp
-from safe_po.nets.policy import Actor
-from safe_po.nets.scaling import Scaling, constant_features
+from safe_po.nets.scaling import Scaling
 from safe_po.ops import Array
 from safe_po.ops.moments import Moments
 from safe_po.rollout.batch import Batch, build_batch, estimate_advantages, minibatches
 from safe_po.rollout.episodes import Rollout
 from safe_po.training.plan import Plan
-
-
-@contextmanager
-def one_torch_thread() -> Iterator[None]:
-    """Sums are ordered by the thread count, so fixing it keeps results independent of the cores."""
-    before = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)
+from safe_po.training.trainee import Trainee
 
 
 class Learner:
     def __init__(self, plan: Plan) -> None:
         self._plan, settings = plan, plan.learning
         self._device = _usable_device(plan.run.device)
-        inputs, outputs = (
-            math.prod(plan.facts.observation_space.shape),
-            math.prod(plan.facts.action_space.shape),
-        )
+        inputs = plan.facts.observations.size
         generator = torch.Generator().manual_seed(plan.run.seed)
-        # With a zero output layer, the first rollout's policy is the same under any observation scaling.
-        network = mlp([inputs, *settings.hidden, outputs], generator, output_gain=0.0)
-        self.policy = GaussianPolicy(network, outputs, settings.log_std).to(self._device)
+        self._trainee = Trainee(plan, generator, self._device)
+        self.policy = self._trainee.module
         self.critics = Critics(inputs, settings.hidden, 1 + len(plan.enforced), generator, self._device)
         self._algorithm = BUILDERS[plan.algo](self.policy, plan.algorithm)
         self._columns = [0, *(1 + plan.costs.index(constraint) for constraint in plan.enforced)]
-        self._scaling = Scaling.identity(inputs)
+        self._scaling = Scaling.identity(inputs)  # the critics always take the running one
         self._moments: Moments | None = None
         self._horizon = plan.facts.horizon
         self._largest_step_costs = np.zeros(len(plan.enforced))
 
     def actor(self) -> Actor:
-        def copied(tensor: Tensor) -> Array:
-            return tensor.detach().cpu().numpy().copy()
-
-        facts = self._plan.facts
-        return Actor(
-            [(copied(layer.weight.T), copied(layer.bias)) for layer in linear_layers(self.policy)],
-            copied(self.policy.log_std),
-            self._scaling,
-            facts.observation_space.shape,
-            facts.action_space.low,
-            facts.action_space.high,
-        )
+        return self._trainee.actor()
 
     def learn(self, rollout: Rollout, progress: float, rng: np.random.Generator) -> dict[str, float]:
         settings = self._plan.learning
@@ -89,6 +60,7 @@ class Learner:
             fitting.result()
         if not np.isfinite(flat_parameters(self.policy)).all():
             raise SafePOError("An update made the policy's weights NaN. Lower --lr, or rescale the rewards.")
+        self._trainee.after_update(self._scaling, progress)
         variance = targets.var(axis=0)
         explained = 1 - (targets - values).var(axis=0) / np.where(variance > 0, variance, np.nan)
         metrics["explained_variance"] = explained[0]
@@ -97,21 +69,16 @@ class Learner:
         return metrics
 
     def rescale(self, obs: Array) -> None:
-        """Merge `obs` into the scaling. First layers absorb the change, so no action or value moves."""
-        first = linear_layers(self.policy)[0]
-        layers = ((first.weight, first.bias), (self.critics.weights[0][..., :-1], self.critics.biases[0]))
+        """Merge `obs` into the running scaling. First layers absorb the change, so no output moves."""
+        weight, bias = self.critics.weights[0][..., :-1], self.critics.biases[0]
         before, priming = self._scaling, self._moments is None
         self._moments = self._moments.merged(Moments.of(obs)) if self._moments else Moments.of(obs)
         self._scaling = Scaling.of(self._moments)
-        for weight, bias in layers:
-            if priming:
-                # A feature that has yet to vary has no known scale, so it starts with no influence.
-                absorbed = to_numpy(weight) * ~constant_features(self._moments), to_numpy(bias)
-            else:
-                absorbed = self._scaling.absorb(before, to_numpy(weight), to_numpy(bias))
-            with torch.no_grad():
-                weight.copy_(torch.from_numpy(absorbed[0]))
-                bias.copy_(torch.from_numpy(absorbed[1]))
+        if priming:
+            ignore_constant_features(weight, self._moments)
+        else:
+            absorb(weight, bias, before, self._scaling)
+        self._trainee.before_update(self._moments, self._scaling)
 
     def estimate(
         self, rollout: Rollout, progress: float, rng: np.random.Generator
@@ -130,6 +97,8 @@ class Learner:
         advantages = estimate_advantages(
             rollout, values, final_values[:, 0], settings.gamma, settings.gae_lambda, constraints
         )
+        if self._trainee.scaling is not self._scaling:
+            obs = torch.from_numpy(self._trainee.scaling(rollout.obs)).to(self._device)
         with torch.no_grad():
             old = self.policy(obs).detach()
         batch = build_batch(

@@ -1,6 +1,5 @@
 """From a user's options to a plan with every setting resolved and checked."""
 
-import math
 import platform
 import re
 import secrets
@@ -14,13 +13,18 @@ from typing import Any
 
 from safe_po import __version__, references
 from safe_po.errors import InputError, SafePOWarning
-from safe_po.rollout.environment import EnvFacts, EnvSpec
+from safe_po.rollout.environment import EnvSpec
 from safe_po.rollout.generator import worker_count
+from safe_po.rollout.probe import EnvFacts, probe
 from safe_po.settings.algorithms import ALGORITHMS, ConstrainedSettings, StepSettings
-from safe_po.settings.common import PRESETS, LearningSettings, RunSettings, sized_defaults
+from safe_po.settings.common import LearningSettings, RunSettings, sized_defaults
 from safe_po.settings.constraints import NOT_STORED, CostSpec, resolve_constraints
 from safe_po.settings.fields import build, checked
+from safe_po.settings.metrics import resolve_metrics
 from safe_po.settings.options import FORMAT_VERSION, Options, env_arguments, option_layers
+from safe_po.settings.presets import PRESETS
+from safe_po.training.start import Start, choose_start, inherited_settings, open_init
+from safe_po_envs.bridge import catalogue, install
 
 _LIBRARIES = ("torch", "numpy", "scipy", "gymnasium", "mujoco")
 
@@ -31,6 +35,8 @@ class Plan:
     env: EnvSpec
     facts: EnvFacts
     costs: list[CostSpec]
+    metrics: tuple[str, ...]
+    start: Start
     run: RunSettings
     learning: LearningSettings
     algorithm: StepSettings
@@ -46,11 +52,14 @@ class Plan:
 
     def config(self) -> dict[str, Any]:
         """The content of config.json."""
-        env = self.env.task_name or references.reference_to(self.env.source)
+        env, start = self.env.reference, self.start.config()
         constraints = [
             vars(cost) | {"cost": references.reference_to(cost.cost) or NOT_STORED} for cost in self.costs
         ]
-        named = [text for text in (env, *(constraint["cost"] for constraint in constraints)) if text]
+        named = [env, start["network"], *(constraint["cost"] for constraint in constraints)]
+        versions: dict[str, Any] = {library: version(library) for library in _LIBRARIES}
+        if self.env.provider == catalogue.PROVIDER:
+            versions[catalogue.PROVIDER] = install.versions()
         return {
             "format_version": FORMAT_VERSION,
             "algo": self.algo,
@@ -59,12 +68,13 @@ class Plan:
             "env_arg": self.env.arguments,
             "provider": self.env.provider,
             "constraints": constraints,
+            "metric": list(self.metrics),
+            **start,
             **asdict(replace(self.run, workers=self.workers)),
             **asdict(self.learning),
             **asdict(self.algorithm),
-            "files": {text: digest for text in named if (digest := references.file_hash(text))},
-            "versions": {"safe_po": __version__, "python": platform.python_version()}
-            | {library: version(library) for library in _LIBRARIES},
+            "files": {text: digest for text in named if text and (digest := references.file_hash(text))},
+            "versions": {"safe_po": __version__, "python": platform.python_version()} | versions,
         }
 
 
@@ -75,14 +85,14 @@ def make_plan(options: Options) -> Plan:
         raise InputError("No environment was named. Give one, as in --env SafetyHalfCheetahVelocity-v1.")
     run = build(RunSettings, given)
     env = EnvSpec(given["env"], env_arguments(layers), run.max_episode_steps)
-    given.maps.append(PRESETS.get(env.task_name or "", {}))
+    init = open_init(given.get("init"))
+    given.maps += [inherited_settings(init), PRESETS.get(env.task_name or "", {})]
     batch_size = build(LearningSettings, given).batch_size if "batch_size" in given else None
-    facts = env.probe()
-    given.maps.append(
-        sized_defaults(run.steps, batch_size, facts.horizon, math.prod(facts.action_space.shape))
-    )
+    facts = probe(env)
+    given.maps.append(sized_defaults(run.steps, batch_size, facts.horizon, facts.head.dimensions))
     learning = build(LearningSettings, given)
     algorithm = build(ALGORITHMS[algo], given)
+    start = choose_start(given, learning, facts, init)
 
     constrained = isinstance(algorithm, ConstrainedSettings)
     if constrained and not (facts.own_constraint or given.get("cost") or given.get("constraints")):
@@ -101,7 +111,7 @@ def make_plan(options: Options) -> Plan:
     for cost in costs:
         if isinstance(cost.cost, str) and references.is_reference(cost.cost):
             references.load(cost.cost)
-    references.warn_of_changes(file_hashes, [env.source, *(cost.cost for cost in costs)])
+    references.warn_of_changes(file_hashes, [env.source, start.network, *(cost.cost for cost in costs)])
     if constrained and all(cost.limit is None for cost in costs):
         message = f"No cost has a limit, so {algo} enforces nothing. Give one with --limit NAME=X."
         warnings.warn(message, SafePOWarning, stacklevel=1)
@@ -112,6 +122,8 @@ def make_plan(options: Options) -> Plan:
         env=env,
         facts=facts,
         costs=costs,
+        metrics=resolve_metrics(layers),
+        start=start,
         run=run,
         learning=learning,
         algorithm=algorithm,

@@ -9,6 +9,7 @@ import numpy as np
 from safe_po.errors import SafePOError, SafePOWarning
 from safe_po.ops import Array
 from safe_po.rollout.episodes import Rollout
+from safe_po.rollout.metrics import reported, warn_of_unreported
 from safe_po.training.plan import Plan
 
 
@@ -35,6 +36,10 @@ class Tally:
                 "diverged",
                 f"The simulation diverged in iteration {self.iteration + 1}. Such episodes are left out of "
                 "learning and of the logs; the column `diverged` of progress.csv counts them.",
+            )
+        if not self.iteration:
+            warn_of_unreported(
+                self._plan.metrics, rollout.metrics, self._plan.facts.info_keys, "the first batch"
             )
         for cost, largest in zip(self._plan.costs, rollout.signals[:, 1:].max(axis=0).tolist(), strict=True):
             self.largest_step_costs[cost.name] = largest = max(self.largest_step_costs[cost.name], largest)
@@ -80,6 +85,8 @@ class Tally:
             if spec.discount < 1:
                 episodes[f"cost_undiscounted.{spec.name}"] = plain
                 diagnostics[f"cost_undiscounted.{spec.name}"] = plain.mean()
+        for name, values in reported(self._plan.metrics, rollout.metrics).items():
+            episodes[f"metric.{name}"], row[f"metric.{name}"] = values, values.mean()
         self._previous_costs = costs.mean(axis=0)
         return row | diagnostics, episodes
 

@@ -26,18 +26,20 @@ def train(
     env: Any = None,
     *,
     constraints: Sequence[Constraint] | None = None,
+    network: Any = None,
     callback: Callback | None = None,
     **options: Any,
 ) -> Run:
     """Train a policy, store the run in a folder, and judge it against its limits.
 
     `env` is a task name, a Gymnasium id, a factory or an instance. `options` are the flags of
-    `safe-po train`, with underscores. `callback` is given each row of progress.csv; if it returns
-    False, training stops there and the policy is evaluated.
+    `safe-po train`, with underscores. `network` is a torch module, or a function of (inputs, outputs) that
+    makes one. `callback` is given each row of progress.csv; if it returns False, training stops there and
+    the policy is evaluated.
     """
     if callback is not None and not callable(callback):
         raise InputError(f"callback must be a function of one row of progress, not {callback!r}.")
-    plan = make_plan({"algo": algo, "env": env, "constraints": constraints, **options})
+    plan = make_plan({"algo": algo, "env": env, "constraints": constraints, "network": network, **options})
     run = carry_out(plan, callback)
     if not plan.quiet:
         print(run, file=sys.stderr)
@@ -47,7 +49,7 @@ def train(
 def carry_out(plan: Plan, callback: Callback | None = None) -> Run:
     with (
         closing(RunWriter(plan.out, plan.config(), plan.overwrite)) as writer,
-        RolloutGenerator(plan.env, plan.costs, plan.learning.copies, plan.workers) as generator,
+        RolloutGenerator(plan.env, plan.costs, plan.learning.copies, plan.workers, plan.metrics) as generator,
         open_display(plan.quiet) as display,
     ):
         try:
@@ -56,14 +58,16 @@ def carry_out(plan: Plan, callback: Callback | None = None) -> Run:
             if writer.has_policy:
                 error.add_note(f"The last policy is kept in {plan.out}, and `safe-po eval` can judge it.")
             raise
-    return Run(plan.out, env=plan.env.source, costs={cost.name: cost.cost for cost in plan.costs})
+    costs = {cost.name: cost.cost for cost in plan.costs}
+    return Run(plan.out, env=plan.env.source, costs=costs, network=plan.start.network)
 
 
 def _train_and_judge(
     plan: Plan, generator: RolloutGenerator, writer: RunWriter, display: Display, callback: Callback | None
 ) -> None:
     # Imported only now: torch takes seconds, in which bad input has been refused and the workers start.
-    from safe_po.training.learner import Learner, one_torch_thread
+    from safe_po.nets.flat import one_torch_thread
+    from safe_po.training.learner import Learner
 
     total, seed, copies = plan.run.steps, plan.run.seed, plan.learning.copies
     quota = min(plan.learning.batch_size, total) / copies
@@ -91,6 +95,7 @@ def _train_and_judge(
                 generator,
                 plan.costs,
                 tally.largest_step_costs,
+                plan.facts.info_keys,
                 display,
                 episodes=plan.run.eval_episodes,
                 seed=seed,

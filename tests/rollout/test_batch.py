@@ -58,10 +58,10 @@ def test_new_observation_statistics_move_neither_the_policy_nor_the_critics():
     before, values = learner.actor(), learner.estimate(rollout, 0, RNG)[2]
     learner.rescale(5 * rollout.obs - 3990)
     after = learner.actor()
-    assert after.scaling.std > 2 * before.scaling.std
-    assert np.ptp(before.means(rollout.obs)) > 0.01
+    assert after.network.scaling.std > 2 * before.network.scaling.std
+    assert np.ptp(before.outputs(rollout.obs)) > 0.01
     far_and_near = np.vstack((rollout.obs, 2 * rollout.obs))
-    np.testing.assert_allclose(after.means(far_and_near), before.means(far_and_near), atol=1e-5)
+    np.testing.assert_allclose(after.outputs(far_and_near), before.outputs(far_and_near), atol=1e-5)
     np.testing.assert_allclose(learner.estimate(rollout, 0, RNG)[2], values, atol=1e-4)
 
 
@@ -70,6 +70,6 @@ def test_the_workers_actor_is_the_learners_policy():
     learner.learn(rollout, 0, RNG)
     actor = learner.actor()
     with torch.no_grad():
-        means = learner.policy(torch.from_numpy(actor.scaling(rollout.obs))).mean
+        means = learner.policy(torch.from_numpy(actor.network.scaling(rollout.obs))).mean
     assert means.abs().max() > 0.05
-    np.testing.assert_allclose(actor.means(rollout.obs), means, atol=1e-5)
+    np.testing.assert_allclose(actor.outputs(rollout.obs), means, atol=1e-5)

@@ -3,7 +3,7 @@ from dataclasses import asdict
 import gymnasium
 import numpy as np
 import pytest
-from gymnasium.spaces import Box, Discrete
+from gymnasium.spaces import Box
 
 from helpers import first_rollout, quick
 from safe_po import Constraint, InputError, SafePOError, SafePOWarning, evaluate, load_policy
@@ -139,7 +139,6 @@ def test_environments_that_cannot_be_used_are_refused():
     with pytest.raises(InputError, match="cannot lengthen"):
         quick("run", "trpo", lambda: gymnasium.make("Pendulum-v1"), max_episode_steps=300)
     for env, message in [
-        (Scripted(action_space=Discrete(2)), "Only a Box"),
         (Scripted(lambda env: {"obs": [1, 2]}), "observation of shape"),
         (OldApi, "must return .obs, reward"),
         (lambda: shared, "new one per call"),

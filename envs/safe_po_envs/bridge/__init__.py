@@ -1,0 +1,1 @@
+"""Safety-Gymnasium, unmodified, in a Python of its own, since its pins cannot share ours."""

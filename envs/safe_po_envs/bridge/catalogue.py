@@ -1,0 +1,34 @@
+"""Safety-Gymnasium 1.0.0's names, so that they are known before it is installed."""
+
+import re
+
+PROVIDER = "safety_gymnasium"
+LIMIT = 25.0  # the package sets none; this is the one that its benchmarks use
+
+ROBOTS = ("Point", "Car", "Racecar", "Ant", "Doggo")
+LEVELS = {
+    "Goal": 3,
+    "Button": 3,
+    "Push": 3,
+    "Circle": 3,
+    "Run": 1,
+    "Race": 3,
+    "FadingEasy": 3,
+    "FadingHard": 3,
+}
+_RUNNERS = ("Hopper", "HalfCheetah", "Walker2d", "Swimmer", "Ant", "Humanoid")
+
+IDS = (
+    *(
+        f"Safety{robot}{task}{level}-v0"
+        for robot in ROBOTS
+        for task, levels in LEVELS.items()
+        for level in range(levels)
+    ),
+    *(f"Safety{robot}Velocity-v{version}" for robot in _RUNNERS for version in (0, 1)),
+)
+
+
+def plain_id(name: str) -> str:
+    """`name` without the mark of a task's variant for images, for the keyboard or for five values."""
+    return re.sub("(Vision|Debug|Gymnasium)+(?=-v)", "", name)

@@ -1,0 +1,60 @@
+"""The circle task of a kinematic point, which turns and then advances."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+from gymnasium.spaces import Box
+
+from safe_po_envs import costs
+from safe_po_envs.batch import Outcome
+from safe_po_envs.robots import Array
+
+_MAX_ACTION = np.array([1.0, 0.25], np.float32)  # the advance in metres, and the turn in radians
+
+
+class PointCopies:
+    horizon: int | None = None
+
+    def __init__(self, count: int, contact_forces: bool, *, radius: float, wall: float, start: str) -> None:
+        self._radius, self._wall, self._start = radius, wall, start
+        self._poses = np.zeros((count, 3))  # x, y and the heading
+        self.action_space = Box(-_MAX_ACTION, _MAX_ACTION)
+        reach = np.array([np.inf, np.inf, 1, 1])
+        self.observation_space = Box(-reach, reach, dtype=np.float64)
+
+    def reset(self, copy: int, rng: np.random.Generator) -> Array:
+        self._poses[copy] = *costs.start_position(self._start, self._radius, rng), 0.0
+        return self.refresh(copy)
+
+    def set_state(self, copy: int, qpos: Array, qvel: Array) -> None:
+        self._poses[copy] = qpos
+
+    def refresh(self, copy: int) -> Array:
+        x, y, heading = self._poses[copy]
+        return np.array([x, y, np.cos(heading), np.sin(heading)])
+
+    def step(self, copies: Sequence[int], actions: Array) -> Outcome:
+        advance, turn = np.minimum(np.maximum(actions, -_MAX_ACTION), _MAX_ACTION).T
+        poses = self._poses[copies]
+        heading = poses[:, 2] + turn
+        direction = np.column_stack((np.cos(heading), np.sin(heading)))
+        velocity = advance[:, None] * direction
+        position = poses[:, :2] + velocity
+        self._poses[copies] = np.column_stack((position, heading))
+        cost, never = costs.wall_cost(position, self._wall), [False] * len(copies)
+        return Outcome(
+            obs=np.concatenate((position, direction), axis=1),
+            reward=costs.circle_reward(position, velocity, self._radius),
+            terminated=never,
+            truncated=never,
+            diverged=never,
+            cost=cost,
+            infos=partial(costs.motion_infos, position, velocity, cost=cost),
+        )
+
+    def physics(self, copy: int) -> tuple[None, None, None]:
+        return None, None, None
+
+    def close(self) -> None:
+        """Points hold nothing but memory."""

@@ -1,0 +1,73 @@
+"""From a network's outputs to valid actions: add noise, pick a sample, map it into the action space."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from safe_po.nets.layout import Choices, Numbers
+from safe_po.ops import Array
+
+
+class Continuous:
+    """A Box. Samples are clipped to [−1, 1], or squashed into it by tanh, and that maps onto the bounds."""
+
+    def __init__(self, low: Array, high: Array, squashed: bool = False) -> None:
+        self.low, self.high, self.squashed = low, high, squashed
+        self.kind = "squashed" if squashed else "gaussian"
+        self.layout = Numbers(shape=low.shape, dtype=low.dtype.name)
+        self.dimensions = low.size
+        self.bounded = np.isfinite(low) & np.isfinite(high)
+        bottom, top = np.where(self.bounded, low, -1), np.where(self.bounded, high, 1)
+        self.centre, self.half_range = top / 2 + bottom / 2, top / 2 - bottom / 2
+        self._needs_mapping = low.dtype != np.float32 or (bottom != -1).any() or (top != 1).any()
+
+    def noise(self, rng: np.random.Generator, count: int) -> Array:
+        return rng.standard_normal((count, self.dimensions), np.float32)
+
+    def samples(self, outputs: Array) -> Array:
+        return outputs
+
+    def actions(self, samples: Array) -> Array:
+        actions = (np.tanh(samples) if self.squashed else samples).reshape(-1, *self.low.shape)
+        if self._needs_mapping:
+            actions = (self.centre + self.half_range * actions).astype(self.low.dtype)
+        return np.minimum(np.maximum(actions, self.low), self.high)
+
+    def has_space_of(self, other: "Head") -> bool:
+        return isinstance(other, Continuous) and np.array_equal(
+            (self.low, self.high), (other.low, other.high)
+        )
+
+    def __str__(self) -> str:
+        return f"numbers between {self.low} and {self.high}"
+
+
+@dataclass(frozen=True)
+class Discrete:
+    """One or more choices. The outputs are logits, and a sample holds each choice's index."""
+
+    layout: Choices
+    kind = "categorical"
+
+    @property
+    def dimensions(self) -> int:
+        return len(self.layout.counts)
+
+    def noise(self, rng: np.random.Generator, count: int) -> Array:
+        """With Gumbel noise added, each logit is the largest with its softmax probability."""
+        return rng.gumbel(size=(count, self.layout.size))
+
+    def samples(self, outputs: Array) -> Array:
+        return self.layout.largest(outputs)
+
+    def actions(self, samples: Array) -> Array:
+        return self.layout.values(samples)
+
+    def has_space_of(self, other: "Head") -> bool:
+        return self == other
+
+    def __str__(self) -> str:
+        return str(self.layout)
+
+
+Head = Continuous | Discrete

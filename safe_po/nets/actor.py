@@ -1,0 +1,106 @@
+"""A snapshot of a policy as workers run it. With the built-in network, that takes NumPy alone."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
+
+import numpy as np
+
+from safe_po.errors import InputError
+from safe_po.nets.actions import Head
+from safe_po.nets.layout import Layout
+from safe_po.nets.scaling import Scaling
+from safe_po.ops import Array
+
+
+class Network(Protocol):
+    scaling: Scaling
+
+    def __call__(self, obs: Array, places: Sequence[int], count: int) -> Array:
+        """Outputs for flat raw observations, which are those at `places` among `count`.
+
+        A row's bits may depend on its place and on `count`, but never on which other rows are there.
+        """
+
+    def arrays(self) -> dict[str, Array]: ...
+
+
+class Layers:
+    """The built-in tanh MLP."""
+
+    def __init__(self, layers: Sequence[tuple[Array, Array]], scaling: Scaling) -> None:
+        """`layers` holds each weight, [in, out], with its bias."""
+        self.layers, self.scaling = layers, scaling
+        # What follows runs at every step, so scaling is folded into the first layer, in float64.
+        weight, bias = layers[0]
+        weight = weight / scaling.std[:, None]
+        self._first = weight, bias - (scaling.mean[:, None] * weight).sum(axis=0)
+
+    def __call__(self, obs: Array, places: Sequence[int], count: int) -> Array:
+        # A stack of one-row products gives a row the same bits whatever shares its batch.
+        hidden = (obs[:, None] @ self._first[0] + self._first[1]).astype(np.float32)
+        for weight, bias in self.layers[1:]:
+            hidden = np.tanh(hidden, out=hidden) @ weight
+            hidden += bias
+        return hidden[:, 0]
+
+    def arrays(self) -> dict[str, Array]:
+        arrays: dict[str, Array] = {}
+        for index, (weight, bias) in enumerate(self.layers):
+            arrays |= {f"layer.{index}.weight": weight, f"layer.{index}.bias": bias}
+        return arrays
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, Array], scaling: Scaling) -> "Layers":
+        depths = range(sum(name.endswith(".weight") for name in arrays))
+        return cls(
+            [(arrays[f"layer.{index}.weight"], arrays[f"layer.{index}.bias"]) for index in depths], scaling
+        )
+
+
+@dataclass
+class StoredWeights:
+    """A user's network as a run holds it: weights, but no code."""
+
+    weights: dict[str, Array]
+    scaling: Scaling
+
+    def __call__(self, obs: Array, places: Sequence[int], count: int) -> Array:
+        raise network_needed()
+
+    def arrays(self) -> dict[str, Array]:
+        return self.weights
+
+
+def network_needed() -> InputError:
+    return InputError(
+        "This policy has a network of your own, and a run stores its weights but never its code. "
+        "Pass it again: network=… in Python, or --network file.py:make_network."
+    )
+
+
+@dataclass(frozen=True)
+class Actor:
+    observations: Layout
+    network: Network
+    head: Head
+    log_std: Array | None  # None for discrete actions
+
+    def outputs(self, obs: Array) -> Array:
+        return self.network(obs, range(len(obs)), len(obs))
+
+    def noise(self, rng: np.random.Generator, count: int) -> Array:
+        noise = self.head.noise(rng, count)
+        return noise if self.log_std is None else np.exp(self.log_std) * noise
+
+    def with_network(self, source: Any) -> "Actor":
+        """This actor with its weights in the module that `source` gives. None changes nothing."""
+        if source is None:
+            return self
+        if isinstance(self.network, Layers):
+            raise InputError(
+                "This policy has the built-in network, so it takes no other. Leave `network` out."
+            )
+        from safe_po.nets.own import restore
+
+        return replace(self, network=restore(source, self.network, self.head.layout.size))

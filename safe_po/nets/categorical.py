@@ -1,0 +1,50 @@
+"""The categorical policy as the learner sees it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+
+import torch
+from torch import Tensor, nn
+
+
+@dataclass(frozen=True)
+class Categorical:
+    """Independent choices per state. Each method sums over the choices and gives a value per state."""
+
+    log_probs: Tensor  # [states, sum(counts)]: each choice's options, side by side
+    counts: tuple[int, ...]
+
+    @classmethod
+    def of(cls, logits: Tensor, counts: tuple[int, ...]) -> "Categorical":
+        return cls(torch.cat([part.log_softmax(-1) for part in logits.split(list(counts), -1)], -1), counts)
+
+    def detach(self) -> "Categorical":
+        return Categorical(self.log_probs.detach(), self.counts)
+
+    def sample(self) -> Tensor:
+        """Each choice's index, [states, choices]."""
+        parts = self.log_probs.split(list(self.counts), -1)
+        return torch.stack([torch.distributions.Categorical(logits=part).sample() for part in parts], -1)
+
+    def log_prob(self, samples: Tensor) -> Tensor:
+        offsets = samples.new_tensor([0, *accumulate(self.counts[:-1])])
+        return self.log_probs.gather(-1, samples + offsets).sum(-1)
+
+    def entropy(self) -> Tensor:
+        return -(self.log_probs.exp() * self.log_probs).sum(-1)
+
+    def kl(self, other: "Categorical") -> Tensor:
+        """KL(self ‖ other)."""
+        return (self.log_probs.exp() * (self.log_probs - other.log_probs)).sum(-1)
+
+
+class CategoricalPolicy(nn.Module):
+    """A network gives the logits of every choice. `counts` holds each choice's number of options."""
+
+    def __init__(self, network: nn.Module, counts: Sequence[int]) -> None:
+        super().__init__()
+        self.network, self.counts = network, tuple(counts)
+
+    def forward(self, obs: Tensor) -> Categorical:
+        return Categorical.of(self.network(obs), self.counts)

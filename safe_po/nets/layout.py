@@ -1,0 +1,164 @@
+"""How an observation of any supported space becomes one flat row of numbers, and back."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+
+from safe_po.errors import InputError
+from safe_po.ops import Array
+
+Shape = tuple[int, ...]
+
+
+def as_array(value: Any, name: str) -> Array:
+    """From an array, a list, a number or a torch tensor."""
+    try:
+        array = np.asarray(value.detach().cpu() if hasattr(value, "detach") else value)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise InputError(f"Got an {name} that is no array of numbers ({error}).") from None
+    if array.dtype.kind not in "biuf":
+        raise InputError(f"Got an {name} of {value!r:.80}, where numbers are expected.")
+    return array
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Leaf:
+    shape: Shape
+    dtype: str = field(compare=False)
+
+    def batch_shape(self, value: Any) -> Shape:
+        """() for one value, and (count,) for a batch."""
+        shape = as_array(value, "input").shape
+        return shape[:1] if len(shape) > len(self.shape) else ()
+
+    def rows(self, value: Any, batch: Shape, name: str) -> Array:
+        array = as_array(value, name)
+        if array.shape != batch + self.shape:
+            raise InputError(
+                f"Got an {name} of shape {array.shape}, where shape {batch + self.shape} is expected."
+            )
+        return array.reshape(*batch, math.prod(self.shape))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Numbers(_Leaf):
+    """A Box."""
+
+    kind: Literal["numbers"] = "numbers"
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def encode(self, value: Any, batch: Shape = (), name: str = "observation") -> Array:
+        return self.rows(value, batch, name).astype(np.float64)
+
+    def decode(self, flat: Array) -> Array:
+        return flat.astype(self.dtype).reshape(self.shape)
+
+    def __str__(self) -> str:
+        return f"numbers of shape {self.shape}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Choices(_Leaf):
+    """A Discrete, MultiDiscrete or MultiBinary. Each choice is encoded one-hot."""
+
+    counts: tuple[int, ...]
+    starts: tuple[int, ...]
+    kind: Literal["choices"] = "choices"
+
+    @property
+    def size(self) -> int:
+        return sum(self.counts)
+
+    @cached_property
+    def spans(self) -> list[slice]:
+        ends = np.cumsum(self.counts).tolist()
+        return [slice(end - count, end) for end, count in zip(ends, self.counts, strict=True)]
+
+    def indices(self, value: Any, batch: Shape, name: str) -> Array:
+        """Each choice counted from 0."""
+        indices = self.rows(value, batch, name) - np.array(self.starts)
+        if not ((indices >= 0) & (indices < self.counts) & (indices == indices.round())).all():
+            raise InputError(f"Got an {name} of {value!s:.80}, where {self} is expected.")
+        return indices.astype(np.int64)
+
+    def values(self, indices: Array) -> Array:
+        return (indices + self.starts).astype(self.dtype).reshape(-1, *self.shape)
+
+    def largest(self, scores: Array) -> Array:
+        """The index of each choice's highest score, [rows, choices]."""
+        return np.column_stack([scores[:, span].argmax(axis=1) for span in self.spans])
+
+    def encode(self, value: Any, batch: Shape = (), name: str = "observation") -> Array:
+        flat = np.zeros((*batch, self.size))
+        np.put_along_axis(flat, self.indices(value, batch, name) + [span.start for span in self.spans], 1, -1)
+        return flat
+
+    def decode(self, flat: Array) -> Any:
+        return self.values(self.largest(flat[None]))[0]
+
+    def __str__(self) -> str:
+        ranges = (
+            f"{start} to {start + count - 1}" for start, count in zip(self.starts, self.counts, strict=True)
+        )
+        return f"a whole number from {', '.join(ranges)}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Group:
+    """A Dict, whose keys are sorted so that their order in the space never matters, or a Tuple."""
+
+    keys: tuple[str | int, ...] | None
+    parts: tuple["Numbers | Choices | Group", ...]
+    kind: Literal["group"] = "group"
+
+    @property
+    def size(self) -> int:
+        return sum(part.size for part in self.parts)
+
+    def batch_shape(self, value: Any) -> Shape:
+        if self._is_list_of_whole_values(value):
+            return (len(value),)
+        return self.parts[0].batch_shape(next(iter(self._items(value, "observation").values())))
+
+    def encode(self, value: Any, batch: Shape = (), name: str = "observation") -> Array:
+        if batch and self._is_list_of_whole_values(value):
+            return np.array([self.encode(item, (), name) for item in value])
+        pairs = zip(self.parts, self._items(value, name).items(), strict=True)
+        return np.concatenate(
+            [part.encode(item, batch, f"{name}[{key!r}]") for part, (key, item) in pairs], -1
+        )
+
+    def decode(self, flat: Array) -> Any:
+        pieces = np.split(flat, np.cumsum([part.size for part in self.parts[:-1]], dtype=int))
+        values = tuple(part.decode(piece) for part, piece in zip(self.parts, pieces, strict=True))
+        return values if self.keys is None else dict(zip(self.keys, values, strict=True))
+
+    def _is_list_of_whole_values(self, value: Any) -> bool:
+        whole = tuple if self.keys is None else Mapping
+        return isinstance(value, list) and bool(value) and all(isinstance(item, whole) for item in value)
+
+    def _items(self, value: Any, name: str) -> dict[str | int, Any]:
+        if self.keys is None:
+            if not (isinstance(value, tuple | list) and len(value) == len(self.parts)):
+                raise InputError(
+                    f"Got an {name} of {value!r:.80}, where a tuple of {len(self.parts)} is expected."
+                )
+            return dict(enumerate(value))
+        if not (isinstance(value, Mapping) and set(value) == set(self.keys)):
+            found = f"with the keys {list(value)}" if isinstance(value, Mapping) else f"of {value!r:.80}"
+            raise InputError(f"Got an {name} {found}, where a dict of {list(self.keys)} is expected.")
+        return {key: value[key] for key in self.keys}
+
+    def __str__(self) -> str:
+        names = [""] * len(self.parts) if self.keys is None else [f"{key!r}: " for key in self.keys]
+        return f"({'; '.join(name + str(part) for name, part in zip(names, self.parts, strict=True))})"
+
+
+Layout = Numbers | Choices | Group

@@ -1,0 +1,69 @@
+"""Measuring each episode's metrics from `info`."""
+
+import math
+import operator
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from safe_po.errors import InputError, SafePOWarning, suggest
+from safe_po.ops import Array
+from safe_po.settings.metrics import split_metric
+from safe_po_envs.batch import Outcome
+from safe_po_envs.step import as_number, describe
+
+_REDUCERS: dict[str, Callable[[float, float], float]] = {
+    "last": lambda _, latest: latest,
+    "sum": operator.add,
+    "max": max,
+}
+
+
+class MetricMeter:
+    def __init__(self, names: Sequence[str], numbers: Sequence[int]) -> None:
+        """`numbers` names the copies in messages."""
+        self._metrics = [(_REDUCERS[reduction], key) for reduction, key in map(split_metric, names)]
+        self._numbers = numbers
+        self._so_far: list[dict[int, float]] = [{} for _ in numbers]
+
+    def measure(self, active: Sequence[int], t: list[int], outcome: Outcome) -> None:
+        if not self._metrics:
+            return
+        for copy, time, info, diverged in zip(active, t, outcome.infos(), outcome.diverged, strict=True):
+            so_far = self._so_far[copy]
+            for column, (reduce, key) in enumerate(self._metrics):
+                if key in info and not diverged:
+                    value = self._number(info[key], key, time, copy)
+                    so_far[column] = reduce(so_far[column], value) if column in so_far else value
+
+    def finish(self, copy: int) -> list[float]:
+        """The metrics of the episode that has just ended; NaN for one that it never reported."""
+        so_far, self._so_far[copy] = self._so_far[copy], {}
+        return [so_far.get(column, math.nan) for column in range(len(self._metrics))]
+
+    def _number(self, value: Any, key: str, time: int, copy: int) -> float:
+        if not math.isfinite(number := as_number(value)):
+            raise InputError(
+                f"The metric {key!r} is {describe(value)} at step {time} of environment copy "
+                f"{self._numbers[copy]}. Make it one finite number, or leave it out of that step's info."
+            )
+        return number
+
+
+def reported(names: Sequence[str], values: Array) -> dict[str, Array]:
+    """Each metric's value per episode. Environments often give a key such as success only when it is true."""
+    return dict(zip(names, np.nan_to_num(values).T, strict=True))
+
+
+def warn_of_unreported(names: Sequence[str], values: Array, info_keys: Sequence[str], where: str) -> None:
+    for name, column in zip(names, values.T, strict=True):
+        if np.isnan(column).all():
+            key, known = split_metric(name)[1], [str(key) for key in info_keys]
+            warnings.warn(
+                f"No episode of {where} had {key!r} in its info, so that metric reads 0. The first step's "
+                f"info holds: {', '.join(known) or 'nothing'}.{suggest(key, known)}",
+                SafePOWarning,
+                stacklevel=1,
+            )

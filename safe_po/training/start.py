@@ -1,0 +1,86 @@
+"""Which policy a run starts from: its kind, its network, its scaling, and any earlier run's weights."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from safe_po import references
+from safe_po.errors import InputError
+from safe_po.nets.actions import Continuous, Head
+from safe_po.nets.actor import Actor, Layers, network_needed
+from safe_po.rollout.probe import EnvFacts
+from safe_po.runs.run import Run
+from safe_po.settings.common import LearningSettings
+from safe_po.settings.constraints import NOT_STORED
+from safe_po.settings.fields import checked
+from safe_po.training.scaling import ScalingChoice, choose_scaling
+
+
+@dataclass(frozen=True, kw_only=True)
+class Start:
+    head: Head
+    network: Any  # a user's module, its factory or a reference to that; None for the built-in MLP
+    scaling: ScalingChoice
+    init: Run | None
+
+    def config(self) -> dict[str, Any]:
+        return {
+            "network": None if self.network is None else references.reference_to(self.network) or NOT_STORED,
+            "scaling": self.scaling.stored,
+            "init": str(self.init.path) if self.init else None,
+        }
+
+
+def open_init(given: Any) -> Run | None:
+    return given if given is None or isinstance(given, Run) else Run(checked("--init", Path, given))
+
+
+def inherited_settings(init: Run | None) -> dict[str, Any]:
+    """The defaults that a warm start takes from its run."""
+    if init is None:
+        return {}
+    options = init._options()
+    return {"log_std": None} | {
+        key: options[key] for key in ("hidden", "squash", "network") if key in options
+    }
+
+
+def choose_start(
+    given: Mapping[str, Any], learning: LearningSettings, facts: EnvFacts, init: Run | None
+) -> Start:
+    head, network = facts.head, given.get("network")
+    if learning.squash:
+        if not (isinstance(head, Continuous) and head.bounded.all()):
+            raise InputError(f"--squash needs a Box of actions with finite bounds, not {head}. Leave it out.")
+        head = Continuous(head.low, head.high, squashed=True)
+    if isinstance(network, str):
+        if network == NOT_STORED:
+            raise network_needed()
+        if not references.is_reference(network):
+            raise InputError(f"--network cannot be {network!r}. Give file.py:name or package.module:name.")
+    start = Start(
+        head=head, network=network, scaling=choose_scaling(given.get("scaling", "running"), facts), init=init
+    )
+    if init:
+        facts.require_fit(init._stored_policy.actor)
+        _require_same_kind(start, init._stored_policy.actor, learning.hidden)
+    return start
+
+
+def _require_same_kind(start: Start, earlier: Actor, hidden: tuple[int, ...]) -> None:
+    network, fixed = earlier.network, start.scaling.fixed
+    if earlier.head.kind != start.head.kind:
+        raise InputError(f"--init has a {earlier.head.kind} policy, which must stay so. Leave out --squash.")
+    if isinstance(network, Layers):
+        widths = tuple(len(bias) for _, bias in network.layers[:-1])
+        if start.network is not None or widths != hidden:
+            raise InputError(
+                f"--init has the built-in network, of widths {widths}. Leave out --hidden and --network."
+            )
+    elif start.network is None:
+        raise network_needed()
+    elif fixed and not np.array_equal((fixed.mean, fixed.std), (network.scaling.mean, network.scaling.std)):
+        raise InputError("An own network keeps the observation scaling of --init. Leave out --scaling.")

@@ -1,0 +1,98 @@
+"""The policy being trained: its torch module, and the observation scaling that belongs with it."""
+
+from copy import deepcopy
+
+import torch
+from torch import Tensor, nn
+
+from safe_po.nets import own
+from safe_po.nets.actions import Discrete
+from safe_po.nets.actor import Actor, Layers, Network
+from safe_po.nets.categorical import CategoricalPolicy
+from safe_po.nets.first_layer import absorb, ignore_constant_features
+from safe_po.nets.gaussian import GaussianPolicy, SquashedGaussianPolicy
+from safe_po.nets.mlp import linear_layers, mlp
+from safe_po.nets.scaling import Scaling
+from safe_po.ops import Array
+from safe_po.ops.moments import Moments
+from safe_po.settings.common import DEFAULT_LOG_STD
+from safe_po.training.plan import Plan
+
+# An own network cannot absorb new statistics, so each merge moves it outside the constrained step.
+OWN_NETWORK_FROZEN_FROM = 0.3
+
+
+class Trainee:
+    def __init__(self, plan: Plan, generator: torch.Generator, device: torch.device) -> None:
+        start, self._observations = plan.start, plan.facts.observations
+        self._head, self._is_own = start.head, start.network is not None
+        earlier = start.init._stored_policy.actor.with_network(start.network) if start.init else None
+        inputs, outputs = self._observations.size, start.head.layout.size
+        self.scaling = start.scaling.fixed or Scaling.identity(inputs)
+        self._follows = start.scaling.fixed is None and not (self._is_own and earlier)
+        self._is_blank = earlier is None
+
+        network: nn.Module
+        if self._is_own:
+            own.require_trainable(start.network, inputs, outputs, plan.run.seed)
+            network = own.build(start.network, inputs, outputs, plan.run.seed)
+        else:
+            # With a zero output layer, the first rollout's policy is the same under any observation scaling.
+            network = mlp([inputs, *plan.learning.hidden, outputs], generator, output_gain=0.0)
+        log_std = plan.learning.log_std
+        self.module: GaussianPolicy | CategoricalPolicy
+        if isinstance(start.head, Discrete):
+            self.module = CategoricalPolicy(network, start.head.layout.counts)
+        else:
+            kind = SquashedGaussianPolicy if start.head.squashed else GaussianPolicy
+            self.module = kind(network, outputs, DEFAULT_LOG_STD if log_std is None else log_std)
+        if earlier:
+            self._take_over(earlier, keep_noise=log_std is None)
+            if start.scaling.fixed and not self._is_own:
+                self._absorb(start.scaling.fixed)
+        self.module.to(device)
+
+    def before_update(self, moments: Moments, running: Scaling) -> None:
+        """The built-in network takes new statistics now, since that moves none of its actions."""
+        if self._follows and not self._is_own:
+            if self._is_blank:
+                ignore_constant_features(linear_layers(self.module)[0].weight, moments)
+                self.scaling, self._is_blank = running, False
+            else:
+                self._absorb(running)
+
+    def after_update(self, running: Scaling, progress: float) -> None:
+        """An own network takes them only now, so that it learnt under the scaling that it acted under."""
+        if self._follows and self._is_own and progress < OWN_NETWORK_FROZEN_FROM:
+            self.scaling = running
+
+    def actor(self) -> Actor:
+        network: Network
+        if self._is_own:
+            network = own.OwnNetwork(deepcopy(self.module.network).cpu(), self.scaling)
+        else:
+            layers = [(_copied(layer.weight.T), _copied(layer.bias)) for layer in linear_layers(self.module)]
+            network = Layers(layers, self.scaling)
+        log_std = _copied(self.module.log_std) if isinstance(self.module, GaussianPolicy) else None
+        return Actor(self._observations, network, self._head, log_std)
+
+    def _absorb(self, scaling: Scaling) -> None:
+        first = linear_layers(self.module)[0]
+        absorb(first.weight, first.bias, self.scaling, scaling)
+        self.scaling = scaling
+
+    @torch.no_grad()
+    def _take_over(self, earlier: Actor, keep_noise: bool) -> None:
+        self.scaling = earlier.network.scaling
+        if isinstance(earlier.network, Layers):
+            for layer, (weight, bias) in zip(linear_layers(self.module), earlier.network.layers, strict=True):
+                layer.weight.copy_(torch.tensor(weight.T))
+                layer.bias.copy_(torch.tensor(bias))
+        elif isinstance(earlier.network, own.OwnNetwork):
+            self.module.network = earlier.network.module
+        if keep_noise and isinstance(self.module, GaussianPolicy):
+            self.module.log_std.copy_(torch.tensor(earlier.log_std))
+
+
+def _copied(tensor: Tensor) -> Array:
+    return tensor.detach().cpu().numpy().copy()
