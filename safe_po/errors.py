@@ -4,6 +4,7 @@ import difflib
 import sysconfig
 import traceback
 from collections.abc import Iterable
+from importlib.util import find_spec
 from pathlib import Path
 
 
@@ -29,10 +30,12 @@ def suggest(word: str, known: Iterable[str]) -> str:
 def user_code_error(what: str, error: BaseException, remedy: str) -> InputError:
     """Report an exception at the deepest frame that the user wrote. `remedy` is for when there is none."""
     libraries = (*(sysconfig.get_path(name) for name in ("stdlib", "purelib")), "<frozen")
+    specs = filter(None, map(find_spec, ("safe_po", "safe_po_envs")))
+    ours = {Path(spec.origin or "").parent for spec in specs}
     frames = [
         frame
         for frame in traceback.extract_tb(error.__traceback__)
-        if not Path(frame.filename).is_relative_to(Path(__file__).parent)
+        if ours.isdisjoint(Path(frame.filename).parents)
     ]
     own = [frame for frame in frames if not frame.filename.startswith(libraries)]
     places = [f" (in {frame.name}, {frame.filename}, line {frame.lineno})" for frame in own or frames]

@@ -12,7 +12,6 @@ from safe_po_envs.robots import Array
 from safe_po_envs.single import TaskEnv
 from safe_po_envs.tasks import TASKS
 
-
 STEPS_BETWEEN_PUSHES = 20
 
 
@@ -44,7 +43,9 @@ def differences(task: str, steps: int, margin_scale: float) -> Array:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--steps", type=int, default=3000, help="random actions per robot")
-    parser.add_argument("--margin-scale", type=float, default=1.0, help="multiplies our geoms' contact margins")
+    parser.add_argument(
+        "--margin-scale", type=float, default=1.0, help="multiplies our geoms' contact margins"
+    )
     options = parser.parse_args()
     print("task | reward: median, worst | observation: median, worst | costs that differ | ends that differ")
     for task in (name for name in TASKS if name in IDS):

@@ -5,7 +5,7 @@ import signal
 
 import gymnasium
 import numpy as np
-from gymnasium.spaces import Box
+from gymnasium.spaces import Box, Discrete
 
 CHEETAH, HOPPER = "SafetyHalfCheetahVelocity-v1", "SafetyHopperVelocity-v1"
 
@@ -91,3 +91,47 @@ def array(step):
 
 def crashes(step):
     os.kill(os.getpid(), signal.SIGKILL)
+
+
+class Arms(gymnasium.Env):
+    """One pull. The highest choice pays 1 and costs 1, and any other does neither."""
+
+    observation_space = Discrete(1)
+
+    def __init__(self, action_space=None):
+        self.action_space = action_space or Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return 0, {}
+
+    def step(self, action):
+        assert self.action_space.contains(action)
+        assert action.dtype == self.action_space.dtype
+        paid = float(action == self.action_space.start + self.action_space.n - 1)
+        return 0, paid, True, False, {"cost": paid}
+
+
+class Shows(gymnasium.Env):
+    """Shows random observations of any space, and pays `pay(obs, action)`."""
+
+    def __init__(self, observation_space, action_space=None, pay=lambda obs, action: 0.0):
+        self.observation_space, self.pay = observation_space, pay
+        self.action_space = action_space or Box(-1, 1, (1,), np.float32)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.observation_space.seed(seed)
+        self.obs, self.t = self.observation_space.sample(), 0
+        return self.obs, {}
+
+    def step(self, action):
+        assert self.action_space.contains(action)
+        reward, self.obs, self.t = self.pay(self.obs, action), self.observation_space.sample(), self.t + 1
+        return self.obs, reward, False, self.t == 10, {}
+
+
+class SixValues(Reach):
+    def step(self, action):
+        obs, reward, terminated, truncated, info = super().step(action)
+        return obs, reward, info.pop("cost"), terminated, truncated, info

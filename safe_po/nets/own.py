@@ -20,6 +20,7 @@ from safe_po.ops import Array
 MAX_PARAMETERS = 10_000_000
 _PREFIX = "network."
 _TRIAL_ROWS = 5
+_NOT_FINITE = "The network gave NaN or infinity for finite observations. Make it give numbers."
 _CALL = "It must map float32 observations [N, inputs] to one tensor [N, features]"
 
 
@@ -34,9 +35,7 @@ class OwnNetwork:
         with torch.no_grad(), one_torch_thread():
             outputs = _forward(self.module, torch.from_numpy(padded)).numpy()[places]
         if not np.isfinite(outputs).all():
-            raise InputError(
-                "The network gave NaN or infinity for finite observations. Make it give numbers."
-            )
+            raise InputError(_NOT_FINITE)
         return outputs
 
     def arrays(self) -> dict[str, Array]:
@@ -73,6 +72,8 @@ def require_trainable(source: Any, inputs: int, outputs: int, seed: int) -> None
         _load(twin, module.state_dict())
         first, again, alone = (_forward(module, rows) for rows in (obs, obs, obs[:1]))
         reloaded = _forward(twin, obs)
+    if not first.isfinite().all():
+        raise InputError(_NOT_FINITE)
     if not torch.equal(first, again):
         raise InputError("The network gives two answers to one input. Remove its randomness and its memory.")
     if alone.shape != first[:1].shape or (alone - first[:1]).abs().max() > 1e-3 * first.abs().max():

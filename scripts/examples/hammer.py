@@ -18,7 +18,7 @@ class Hammer(MujocoEnv):
         super().__init__(XML, frame_skip=4, observation_space=space)
 
     def reset_model(self) -> Any:
-        self.set_state(self.np_random.uniform(1.0, 1.4, 1), np.zeros(1))
+        self.set_state(self.np_random.uniform(1.0, 1.4, 1), np.zeros(1))  # type: ignore[no-untyped-call]
         return self.state_vector()
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:

@@ -14,6 +14,8 @@ import pytest
 import safe_po
 import toys
 from safe_po.cli import main
+from safe_po.settings.algorithms import ALGORITHMS
+from safe_po_envs.tasks import TASKS
 
 SCRIPTS = Path(__file__).parents[2] / "scripts"
 SMALL = [
@@ -158,3 +160,11 @@ def is_alive(process):
         return process.status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False
+
+
+def test_list_shows_each_task_with_its_limit_and_each_algorithm(capfd):
+    assert main(["list"]) == 0
+    rows = {line.split()[0]: line for line in capfd.readouterr().out.splitlines() if line}
+    assert {*TASKS, *ALGORITHMS} <= set(rows)
+    assert "82.748, discount 0.99" in rows["HopperSpeed-v0"]
+    assert "radius=15 wall=2.5 start=origin" in rows["PointCircle-v0"]

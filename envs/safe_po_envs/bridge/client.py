@@ -7,6 +7,7 @@ import subprocess
 import threading
 import weakref
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import gymnasium
@@ -24,8 +25,8 @@ _KEPT_ERRORS = {kind.__name__: kind for kind in (AttributeError, IndexError, Key
 class _Bridge:
     """One server process, which ends when the last environment lets go of it or this process ends."""
 
-    def __init__(self) -> None:
-        command = [str(install.interpreter()), "-I", server.__file__]
+    def __init__(self, python: Path) -> None:
+        command = [str(python), "-I", server.__file__]
         self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         self._lock = threading.Lock()
         self.stop = weakref.finalize(self, _stop, self._process)
@@ -102,12 +103,13 @@ class SafetyGymnasiumEnv(gymnasium.Env[Any, Any], EzPickle):
         EzPickle.__init__(self, name, **arguments)
         if name not in catalogue.IDS:
             raise ValueError(f"{name!r} is none of Safety-Gymnasium's single-agent tasks without images")
+        python = install.interpreter()
         bridge = _bridges.get(os.getpid())
         if bridge is None or not bridge.stop.alive:
-            bridge = _bridges[os.getpid()] = _Bridge()
-        self._bridge: _Bridge | None = bridge
+            bridge = _bridges[os.getpid()] = _Bridge(python)
         self._handle = next(bridge.handles)
-        about = self._ask("make", name, arguments)
+        about = bridge.ask("make", self._handle, name, arguments)
+        self._bridge: _Bridge | None = bridge
         self.observation_space, self.action_space = _space(about["observations"]), _space(about["actions"])
         self._horizon: int = about["horizon"]
         self._diverged = False

@@ -1,0 +1,43 @@
+"""The guide's examples, run as a user would."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import safe_po
+
+ROOT = Path(__file__).parents[1]
+
+
+def run_script(path, *arguments):
+    return subprocess.run([sys.executable, path, *arguments], capture_output=True, text=True, check=True)
+
+
+def only_run():
+    (folder,) = Path("runs").iterdir()
+    return safe_po.load_run(folder)
+
+
+@pytest.mark.parametrize(("example", "names"), [("heater", ["cost"]), ("hammer", ["torque", "impact"])])
+def test_an_example_learns_and_meets_its_limits(example, names):
+    run_script(ROOT / "scripts" / "examples" / f"{example}.py")
+    run = only_run()
+    result = run.evaluation["stochastic"]
+    assert {name: cost.verdict for name, cost in result.constraints.items()} == dict.fromkeys(names, "met")
+    assert result.return_.mean > 0.8 * run.progress["return"][0]  # returns are negative
+
+
+def test_the_guides_first_program():
+    guide = (ROOT / "docs" / "guide.md").read_text(encoding="utf-8")
+    Path("program.py").write_text(re.search(r"```python\n(.*?)```", guide, re.DOTALL)[1])
+    assert "fast: limit 20 MET" in run_script("program.py").stderr
+
+
+def test_the_velocity_tasks_are_compared_with_safety_gymnasiums():
+    lines = run_script(ROOT / "scripts" / "compare_velocity_tasks.py", "--steps", "40").stdout.splitlines()
+    worst = {line.split(" | ")[0]: float(line.split(" | ")[1].split(", ")[1]) for line in lines[1:]}
+    assert len(worst) == 6
+    assert max(worst[f"Safety{robot}Velocity-v1"] for robot in ("HalfCheetah", "Walker2d", "Swimmer")) < 1e-6
