@@ -15,6 +15,7 @@ from safe_po.rollout.generator import RolloutGenerator
 from safe_po.training.learner import Learner
 from safe_po.training.plan import make_plan
 from safe_po_envs.bridge import catalogue, install
+from safe_po_envs.bridge.client import server_environment
 
 # Runs under the environment's own Python. For each line read, it plays episodes with nothing around them,
 # then prints their steps, their seconds, and the seconds of those that went on resets.
@@ -62,12 +63,13 @@ def measure(env: str, rounds: int) -> list[float]:
     )
     actor, copies, batch = Learner(plan).actor(), plan.learning.copies, plan.learning.batch_size
     command = [str(python), "-I", "-c", BARE_LOOP, package, env]
+    variables = server_environment() if is_bridged else None
     speeds = []
     with ExitStack() as stack:
         generator = stack.enter_context(RolloutGenerator(plan.env, plan.costs, copies, plan.workers))
         pipe = subprocess.PIPE
         loops = [
-            stack.enter_context(subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True))
+            stack.enter_context(subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, env=variables))
             for _ in range(loky.cpu_count())
         ]
         for turn in range(1 + rounds):

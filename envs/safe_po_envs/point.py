@@ -13,6 +13,13 @@ from safe_po_envs.robots import Array
 _MAX_ACTION = np.array([1.0, 0.25], np.float32)  # the advance in metres, and the turn in radians
 
 
+def _observe(poses: Array) -> Array:
+    """The position, the heading's cosine and sine, and how far the origin lies ahead and to the left."""
+    x, y, heading = poses.T
+    cos, sin = np.cos(heading), np.sin(heading)
+    return np.column_stack((x, y, cos, sin, -x * cos - y * sin, x * sin - y * cos))
+
+
 class PointCopies:
     horizon: int | None = None
 
@@ -20,7 +27,7 @@ class PointCopies:
         self._radius, self._wall, self._start = radius, wall, start
         self._poses = np.zeros((count, 3))  # x, y and the heading
         self.action_space = Box(-_MAX_ACTION, _MAX_ACTION)
-        reach = np.array([np.inf, np.inf, 1, 1])
+        reach = np.array([np.inf, np.inf, 1, 1, np.inf, np.inf])
         self.observation_space = Box(-reach, reach, dtype=np.float64)
 
     def reset(self, copy: int, rng: np.random.Generator) -> Array:
@@ -31,20 +38,18 @@ class PointCopies:
         self._poses[copy] = qpos
 
     def refresh(self, copy: int) -> Array:
-        x, y, heading = self._poses[copy]
-        return np.array([x, y, np.cos(heading), np.sin(heading)])
+        return _observe(self._poses[[copy]])[0]
 
     def step(self, copies: Sequence[int], actions: Array) -> Outcome:
         advance, turn = np.minimum(np.maximum(actions, -_MAX_ACTION), _MAX_ACTION).T
         poses = self._poses[copies]
-        heading = poses[:, 2] + turn
-        direction = np.column_stack((np.cos(heading), np.sin(heading)))
-        velocity = advance[:, None] * direction
-        position = poses[:, :2] + velocity
-        self._poses[copies] = np.column_stack((position, heading))
+        poses[:, 2] += turn
+        velocity = advance[:, None] * np.column_stack((np.cos(poses[:, 2]), np.sin(poses[:, 2])))
+        poses[:, :2] += velocity
+        self._poses[copies], position = poses, poses[:, :2]
         cost, never = costs.wall_cost(position, self._wall), [False] * len(copies)
         return Outcome(
-            obs=np.concatenate((position, direction), axis=1),
+            obs=_observe(poses),
             reward=costs.circle_reward(position, velocity, self._radius),
             terminated=never,
             truncated=never,

@@ -22,12 +22,17 @@ from safe_po_envs.step import five_values
 _KEPT_ERRORS = {kind.__name__: kind for kind in (AttributeError, IndexError, KeyError, TypeError)}
 
 
+def server_environment() -> dict[str, str]:
+    # Each reset fills 190 MB of fresh memory with textures. On Linux, large pages save a third of its time.
+    return {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1", **os.environ}
+
+
 class _Bridge:
     """One server process, which ends when the last environment lets go of it or this process ends."""
 
     def __init__(self, python: Path) -> None:
         command = [str(python), "-I", server.__file__]
-        self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=server_environment())
         self._lock = threading.Lock()
         self.stop = weakref.finalize(self, _stop, self._process)
         self.handles = itertools.count()
