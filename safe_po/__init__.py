@@ -9,16 +9,19 @@ if TYPE_CHECKING:
     from safe_po.nets.categorical import CategoricalPolicy
     from safe_po.nets.gaussian import GaussianPolicy, SquashedGaussianPolicy
     from safe_po.nets.policy import Policy
+    from safe_po.report.comparison import Comparison, compare
     from safe_po.runs.results import ConstraintResult, Evaluation, MetricResult, ReturnResult
     from safe_po.runs.run import Run, load_policy, load_run
     from safe_po.settings.constraints import Constraint
     from safe_po.training.train import train
+    from safe_po.video.record import record_video
     from safe_po_envs.step import Step
 
 __version__ = "0.1.0"
 
 __all__ = [
     "CategoricalPolicy",
+    "Comparison",
     "Constraint",
     "ConstraintResult",
     "Evaluation",
@@ -32,9 +35,11 @@ __all__ = [
     "SafePOWarning",
     "SquashedGaussianPolicy",
     "Step",
+    "compare",
     "evaluate",
     "load_policy",
     "load_run",
+    "record_video",
     "train",
 ]
 
@@ -45,6 +50,8 @@ _HOMES = {
     "safe_po.nets.categorical": ("CategoricalPolicy",),
     "safe_po.nets.gaussian": ("GaussianPolicy", "SquashedGaussianPolicy"),
     "safe_po.nets.policy": ("Policy",),
+    "safe_po.report.comparison": ("Comparison", "compare"),
+    "safe_po.video.record": ("record_video",),
     "safe_po.runs.results": ("ConstraintResult", "Evaluation", "MetricResult", "ReturnResult"),
     "safe_po.runs.run": ("Run", "load_policy", "load_run"),
     "safe_po.settings.constraints": ("Constraint",),

@@ -7,24 +7,21 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
-from safe_po import references
 from safe_po.display import Display, open_display
-from safe_po.errors import InputError, SafePOError
-from safe_po.nets.actor import Actor, network_needed
+from safe_po.errors import SafePOError
+from safe_po.nets.actor import Actor
 from safe_po.ops import Array
 from safe_po.ops.verdict import judge, mean_interval, unseen_share
+from safe_po.ops.violations import longest_stretches
 from safe_po.rollout.collector import Request, Stream
-from safe_po.rollout.environment import EnvSpec
 from safe_po.rollout.generator import RolloutGenerator, worker_count
 from safe_po.rollout.metrics import reported, warn_of_unreported
-from safe_po.rollout.probe import probe
 from safe_po.runs.results import ConstraintResult, Evaluation, MetricResult, ReturnResult
 from safe_po.runs.run import Run
-from safe_po.settings.common import MAX_EVAL_EPISODES, LearningSettings, RunSettings
-from safe_po.settings.constraints import NOT_STORED, Constraint, CostSpec, resolve_constraints
-from safe_po.settings.fields import Count, build, checked
-from safe_po.settings.metrics import resolve_metrics
-from safe_po.settings.options import env_arguments
+from safe_po.settings.common import MAX_EVAL_EPISODES
+from safe_po.settings.constraints import Constraint, CostSpec
+from safe_po.settings.fields import Count, checked
+from safe_po.trial import prepare_trial
 
 _FEW_EPISODES = 30
 
@@ -34,6 +31,7 @@ def evaluate(
     *,
     episodes: int = 100,
     deterministic: bool = False,
+    best: bool = False,
     seed: int | None = None,
     env: Any = None,
     env_arg: Any = None,
@@ -48,56 +46,29 @@ def evaluate(
     workers: int | None = None,
     quiet: bool = False,
 ) -> Evaluation:
-    """Judge a run's policy on fresh episodes. This imports the code that the run names, and stores nothing.
+    """Judge a run's last policy, or its `best`, on fresh episodes. This imports the code that the run names.
 
-    The environment, the constraints and the seed are the run's own, except where they are given here.
+    Nothing is stored. The environment, the constraints and the seed are the run's, unless given here.
     """
     episodes = checked("--episodes", Annotated[Count, Field(le=MAX_EVAL_EPISODES)], episodes)
-    run = run if isinstance(run, Run) else Run(run)
     given = {"env": env, "env_arg": env_arg, "seed": seed, "max_episode_steps": max_episode_steps}
     given |= {"constraints": constraints, "cost": cost, "limit": limit, "discount": discount, "worst": worst}
-    given |= {"metric": metric, "network": network}
-    layers = [run._options(), {key: value for key, value in given.items() if value is not None}]
-    merged = layers[0] | layers[1] | {"workers": workers}
-    settings, learning = build(RunSettings, merged), build(LearningSettings, merged)
-    if merged.get("env") is None:
-        raise InputError(
-            f"{run.path} was trained on an instance, a lambda or something in __main__, which a run cannot "
-            "store. Pass it again: evaluate(run, env=…) from Python, or --env file.py:make_env."
-        )
-    spec = EnvSpec(merged["env"], env_arguments(layers), settings.max_episode_steps)
-    if merged.get("network") == NOT_STORED:
-        raise network_needed()
-    facts, (actor, largest_step_costs) = probe(spec), run._stored_policy
-    facts.require_fit(actor)
-    actor = actor.with_network(merged.get("network"))
-    costs = resolve_constraints(
-        layers, facts.own_constraint, gamma=learning.gamma, gae_lambda=learning.gae_lambda, need_limits=False
-    )
-    in_use = [spec.source, merged.get("network"), *(cost.cost for cost in costs)]
-    references.warn_of_changes(run.config.get("files", {}), in_use)
-    # What training saw of a cost says nothing of another function under the same name.
-    trained_on = {stored["name"]: stored["cost"] for stored in run.config["constraints"]}
-    largest_step_costs = {
-        cost.name: largest_step_costs[cost.name]
-        for cost in costs
-        if trained_on.get(cost.name) in (NOT_STORED, references.reference_to(cost.cost) or NOT_STORED)
-    }
-    copies = min(learning.copies, episodes)
-    workers = worker_count(settings.workers, copies)
+    trial = prepare_trial(run, best, given | {"metric": metric, "network": network, "workers": workers})
+    copies = min(trial.copies, episodes)
+    workers = worker_count(trial.settings.workers, copies)
     with (
-        RolloutGenerator(spec, costs, copies, workers, resolve_metrics(layers)) as generator,
+        RolloutGenerator(trial.env, trial.costs, copies, workers, trial.metrics) as generator,
         open_display(quiet) as display,
     ):
         return evaluate_actor(
-            actor,
+            trial.actor,
             generator,
-            costs,
-            largest_step_costs,
-            facts.info_keys,
+            trial.costs,
+            trial.largest_step_costs,
+            trial.facts.info_keys,
             display,
             episodes=episodes,
-            seed=settings.seed,
+            seed=trial.settings.seed,
             deterministic=deterministic,
         )
 
@@ -118,6 +89,7 @@ def evaluate_actor(
         f"evaluating {'deterministic' if deterministic else 'sampled'} actions", episodes, "episodes"
     )
     discounts, rounds = [cost.discount for cost in costs], []
+    stretches = np.zeros(len(costs), dtype=int)
     # In rounds of one episode per copy: taking those that finish first would favour short ones.
     for done in range(0, episodes, generator.copies):
         count = min(generator.copies, episodes - done)
@@ -126,6 +98,7 @@ def evaluate_actor(
         )
         sums = played.returns(), played.episode_costs(discounts), played.episode_costs()
         rounds.append((*sums, played.lengths, played.metrics))
+        stretches = np.maximum(stretches, longest_stretches(played.signals[:, 1:], played.t))
         display.advance(done + count)
     returns, episode_costs, undiscounted, lengths, metrics = map(np.concatenate, zip(*rounds, strict=True))
     diverged = episodes - len(returns)
@@ -146,14 +119,23 @@ def evaluate_actor(
         },
         lengths=lengths.tolist(),
         constraints={
-            spec.name: judge_constraint(spec, values, plain, largest_step_costs.get(spec.name), diverged)
-            for spec, values, plain in zip(costs, episode_costs.T, undiscounted.T, strict=True)
+            spec.name: judge_constraint(
+                spec, values, plain, int(stretch), largest_step_costs.get(spec.name), diverged
+            )
+            for spec, values, plain, stretch in zip(
+                costs, episode_costs.T, undiscounted.T, stretches, strict=True
+            )
         },
     )
 
 
 def judge_constraint(
-    spec: CostSpec, values: Array, undiscounted: Array, largest_step_cost: float | None, diverged: int
+    spec: CostSpec,
+    values: Array,
+    undiscounted: Array,
+    longest_stretch: int,
+    largest_step_cost: float | None,
+    diverged: int,
 ) -> ConstraintResult:
     known = max((value for value in (spec.worst, largest_step_cost) if value is not None), default=-np.inf)
     judgement = judge(values, spec.limit, known)
@@ -192,6 +174,7 @@ def judge_constraint(
         note="\n".join(notes),
         discount=spec.discount,
         undiscounted_mean=float(undiscounted.mean()),
+        longest_stretch=longest_stretch,
         values=values.tolist(),
     )
 

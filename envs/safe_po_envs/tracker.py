@@ -3,6 +3,7 @@
 from typing import Any
 
 import gymnasium
+import mujoco
 import numpy as np
 
 from safe_po_envs import robots
@@ -26,14 +27,16 @@ class Tracker:
     """Reads the simulation, not `info`, where x_position means one thing in -v4 and another in -v5."""
 
     def __init__(self, env: gymnasium.Env[Any, Any], body: str | None) -> None:
-        self._env, self._body = env, body
+        self._env = env
+        self._body: str | int | None = body
         self._robot = None if body is not None else _known_robot(env.unwrapped)
 
     def position(self) -> Array:
         """[1, 2]: x and y."""
         model, data = self._physics()
         if self._robot is None:
-            return np.array(data.body(1 if self._body is None else self._body).xpos[None, :2])
+            self._body = _travelling_body(model) if self._body is None else self._body
+            return np.array(data.body(self._body).xpos[None, :2])
         state = {name: getattr(data, name)[None] for name in ("qpos", "xpos", "xipos")}
         measured, position = self._robot.position(state, model.body_mass), np.zeros((1, 2))
         position[:, : measured.shape[1]] = measured
@@ -56,6 +59,15 @@ class Tracker:
                 f"{self._env.unwrapped} has no MuJoCo `model` and `data` to measure; use FunctionCost instead"
             )
         return model, data
+
+
+def _travelling_body(model: Any) -> int:
+    """The first body, unless it is fixed in place, as an arm's base is: its cost would always be zero."""
+    travels = np.isin(model.jnt_type, [int(mujoco.mjtJoint.mjJNT_FREE), int(mujoco.mjtJoint.mjJNT_SLIDE)])
+    if 1 not in model.jnt_bodyid[travels]:
+        names = ", ".join(filter(None, (model.body(index).name for index in range(1, model.nbody))))
+        raise ValueError(f"the model's first body cannot travel, so name one to follow with body=: {names}")
+    return 1
 
 
 def _known_robot(env: gymnasium.Env[Any, Any]) -> robots.Robot | None:

@@ -23,9 +23,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         options = parse(sys.argv[1:] if argv is None else argv)
         debug = options.pop("debug", False)
-        command = {"train": _train, "eval": _evaluate, "list": _list, "setup": _set_up}[
-            options.pop("command")
-        ]
+        command = {
+            "train": _train,
+            "eval": _evaluate,
+            "report": _report,
+            "video": _video,
+            "list": _list,
+            "setup": _set_up,
+        }[options.pop("command")]
         with _stdout_kept_for_results(), _plain_warnings(), _sigterm_interrupts():
             result = command(options)
     except (Exception, KeyboardInterrupt) as error:
@@ -53,6 +58,19 @@ def _evaluate(options: dict[str, Any]) -> str:
     as_json = options.pop("json", False)
     result = evaluate(**options)
     return json.dumps(result.to_dict()) if as_json else str(result)
+
+
+def _report(options: dict[str, Any]) -> str:
+    from safe_po.report.comparison import compare
+
+    comparison = compare(options["runs"])
+    return f"{comparison}\n\nReport: {comparison.save(options['out']).absolute()}"
+
+
+def _video(options: dict[str, Any]) -> str:
+    from safe_po.video.record import record_video
+
+    return f"Video: {record_video(**options)}"
 
 
 def _list(options: dict[str, Any]) -> str:

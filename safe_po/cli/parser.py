@@ -12,6 +12,8 @@ from safe_po.settings.common import LearningSettings, RunSettings
 from safe_po.settings.constraints import PER_COST_OPTIONS
 from safe_po.settings.fields import field_names, flag
 
+_RUN_FIELDS = {field.name: field for field in dataclasses.fields(RunSettings)}
+
 
 class _Parser(argparse.ArgumentParser):
     def __init__(self, **options: Any) -> None:
@@ -30,6 +32,10 @@ def parse(argv: Sequence[str]) -> dict[str, Any]:
     commands = parser.add_subparsers(dest="command", required=True)
     _add_train(commands.add_parser("train", help="train a policy, and say whether it meets its limits"))
     _add_eval(commands.add_parser("eval", help="judge a run's policy on fresh episodes"))
+    _add_report(
+        commands.add_parser("report", help="compare runs: which kept their limits, and at what return")
+    )
+    _add_video(commands.add_parser("video", help="film a run's policy, with its costly steps marked"))
     commands.add_parser("list", help="show the tasks, their limits, and the algorithms")
     _add_setup(commands.add_parser("setup", help="install Safety-Gymnasium, in a Python of its own"))
     options, unknown = parser.parse_known_args(argv)
@@ -44,12 +50,12 @@ def _add_train(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s --algo ALGO --env ENV [options]"
     parser.epilog = "A flag beats --config, which beats the task's preset, which beats the default."
     parser.add_argument("--algo", help=f"one of: {', '.join(ALGORITHMS)}")
-    _add_problem(parser, list(PER_COST_OPTIONS))
+    _add_metric(_add_problem(parser, list(PER_COST_OPTIONS)))
     run = parser.add_argument_group("run")
     run.add_argument("--out", metavar="RUN", help="the run's folder (default: a new one under runs/)")
     run.add_argument("--overwrite", action="store_true", help="replace a run that --out holds")
     run.add_argument("--config", metavar="FILE", help="settings in TOML, or a run's config.json")
-    for field in dataclasses.fields(RunSettings):
+    for field in _RUN_FIELDS.values():
         _add_setting(run, field)
     learning = parser.add_argument_group("learning")
     learning.add_argument("--init", metavar="RUN", help="start from this run's policy")
@@ -72,18 +78,43 @@ def _add_train(parser: argparse.ArgumentParser) -> None:
 
 
 def _add_eval(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "%(prog)s RUN [options]"
     parser.epilog = "Whatever is not given is the run's own. Nothing is written."
-    parser.add_argument("run", metavar="RUN", help="a folder that training made")
     parser.add_argument("--episodes", metavar="N", help="how many to play (default: 100)")
-    parser.add_argument("--deterministic", action="store_true", help="take the mean action, not a sample")
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
+    _add_setting(parser, _RUN_FIELDS["workers"])
+    _add_metric(_add_replay(parser, ["limit", "discount", "worst"]))
+
+
+def _add_video(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "Whatever is not given is the run's own. With no display, MuJoCo needs EGL or OSMesa."
+    parser.add_argument("--episodes", metavar="N", help="how many to film (default: 1)")
+    parser.add_argument("--out", metavar="FILE.mp4", help="the video (default: one in the run's folder)")
+    parser.add_argument("--overwrite", action="store_true", help="replace a file that --out names")
+    _add_replay(parser, ["limit", "discount"])
+
+
+def _add_replay(parser: argparse.ArgumentParser, per_cost: list[str]) -> Any:
+    parser.usage = "%(prog)s RUN [options]"
+    parser.add_argument("run", metavar="RUN", help="a folder that training made")
+    parser.add_argument("--deterministic", action="store_true", help="take the mean action, not a sample")
+    parser.add_argument(
+        "--best", action="store_true", help="the best policy whose batch was inside every limit"
+    )
     parser.add_argument("--seed", metavar="N", help="decides the episodes (default: the run's)")
-    for field in dataclasses.fields(RunSettings):
-        if field.name in ("workers", "max_episode_steps"):
-            _add_setting(parser, field)
+    _add_setting(parser, _RUN_FIELDS["max_episode_steps"])
     _add_network(parser)
-    _add_problem(parser, ["limit", "discount", "worst"])
+    return _add_problem(parser, per_cost)
+
+
+def _add_report(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "OmniSafe's and SafePO's run folders are read too. Nothing that a run names is imported."
+    parser.add_argument(
+        "runs", nargs="+", metavar="RUN_OR_PARENT", help="runs, or folders with runs under them"
+    )
+    parser.add_argument(
+        "--out", metavar="DIR", default="report", help="the report's folder (default: report)"
+    )
+    _add_debug(parser)
 
 
 def _add_setup(parser: argparse.ArgumentParser) -> None:
@@ -92,16 +123,25 @@ def _add_setup(parser: argparse.ArgumentParser) -> None:
         "package", choices=["safety-gymnasium"], type=lambda name: name.lower().replace("_", "-")
     )
     parser.add_argument("--python", metavar="PATH", help="a Python 3.10 (default: uv finds or downloads one)")
+    _add_debug(parser)
+
+
+def _add_debug(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--debug", action="store_true", help="show the traceback of an error")
+
+
+def _add_metric(group: Any) -> None:
+    text = "report each episode's last info[KEY]; also sum:KEY and max:KEY"
+    group.add_argument("--metric", action="append", metavar="KEY", help=text)
 
 
 def _add_network(group: Any) -> None:
     group.add_argument("--network", metavar="FILE.py:NAME", help="your own torch module for the policy")
 
 
-def _add_problem(parser: argparse.ArgumentParser, per_cost: list[str]) -> None:
+def _add_problem(parser: argparse.ArgumentParser, per_cost: list[str]) -> Any:
     parser.add_argument("--quiet", action="store_true", help="show no progress")
-    parser.add_argument("--debug", action="store_true", help="show the traceback of an error")
+    _add_debug(parser)
     group = parser.add_argument_group("environment and constraints")
     group.add_argument(
         "--env", help="a task (see `safe-po list`), a Gymnasium id, or a factory as file.py:make_env"
@@ -112,15 +152,10 @@ def _add_problem(parser: argparse.ArgumentParser, per_cost: list[str]) -> None:
         action="append",
         help="file.py:function, package.module:function or info:KEY; repeat for more",
     )
-    group.add_argument(
-        "--metric",
-        action="append",
-        metavar="KEY",
-        help="report each episode's last info[KEY]; also sum:KEY, max:KEY",
-    )
     for name in per_cost:
         option = PER_COST_OPTIONS[name]
         group.add_argument(flag(name), action="append", metavar=f"[NAME=]{option.metavar}", help=option.help)
+    return group
 
 
 def _add_setting(group: Any, field: dataclasses.Field[Any]) -> None:

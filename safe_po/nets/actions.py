@@ -8,6 +8,11 @@ from safe_po.nets.layout import Choices, Numbers
 from safe_po.ops import Array
 
 
+def is_bound(values: Array) -> Array:
+    """Spaces often give float32's largest value for no bound at all."""
+    return np.abs(values.astype(np.float64)) < 1e30
+
+
 class Continuous:
     """A Box. Samples are clipped to [−1, 1], or squashed into it by tanh, and that maps onto the bounds."""
 
@@ -16,7 +21,7 @@ class Continuous:
         self.kind = "squashed" if squashed else "gaussian"
         self.layout = Numbers(shape=low.shape, dtype=low.dtype.name)
         self.dimensions = low.size
-        self.bounded = np.isfinite(low) & np.isfinite(high)
+        self.bounded = is_bound(low) & is_bound(high)
         bottom, top = np.where(self.bounded, low, -1), np.where(self.bounded, high, 1)
         self.centre, self.half_range = top / 2 + bottom / 2, top / 2 - bottom / 2
         self._needs_mapping = low.dtype != np.float32 or (bottom != -1).any() or (top != 1).any()

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from safe_po.errors import InputError
 from safe_po.nets.actions import Discrete
 from safe_po.nets.actor import Actor
 from safe_po.nets.categorical import Categorical
@@ -18,6 +19,8 @@ def action_log_prob(actor: Actor, outputs: Array, action: Any, batch: Shape) -> 
     if isinstance(head, Discrete):
         indices = head.layout.indices(action, batch, "action").reshape(-1, head.dimensions)
         return Categorical.of(scores, head.layout.counts).log_prob(torch.from_numpy(indices)).numpy()
+    if not head.half_range.all():
+        raise InputError("An action's two bounds are equal, so actions have no density.")
     actions = head.layout.encode(action, batch, "action").reshape(-1, head.dimensions)
     half_range, log_std = head.half_range.ravel().astype(np.float64), torch.tensor(actor.log_std).double()
     unit = torch.from_numpy((actions - head.centre.ravel()) / half_range)

@@ -4,25 +4,38 @@ from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from safe_po.errors import InputError
 from safe_po.nets.flat import flat_gradient, flatten, to_numpy, trainable
 from safe_po.nets.gaussian import GaussianPolicy
-from safe_po.nets.mlp import MLP, linear_layers
+from safe_po.nets.mlp import is_plain_mlp, linear_layers
 from safe_po.ops import Array
 
 
 def fisher_product(policy: nn.Module, obs: Tensor, damping: float) -> Callable[[Array], Array]:
     """The product over the states `obs`, at the policy's present parameters."""
-    is_built_in = isinstance(policy, GaussianPolicy) and isinstance(policy.network, MLP)
+    is_built_in = isinstance(policy, GaussianPolicy) and is_plain_mlp(policy.network)
     product = _by_hand(policy, obs) if is_built_in else _by_autograd(policy, obs)  # type: ignore[arg-type]
     return lambda vector: product(torch.from_numpy(vector).to(obs)) + damping * vector
 
 
 def _by_autograd(policy: nn.Module, obs: Tensor) -> Callable[[Tensor], Array]:
-    current = policy(obs)
+    with sdpa_kernel(SDPBackend.MATH):  # the faster attention kernels have no second derivative
+        current = policy(obs)
     kl = current.detach().kl(current).mean()
     slope = flatten(torch.autograd.grad(kl, trainable(policy), create_graph=True, materialize_grads=True))
-    return lambda vector: flat_gradient(slope @ vector, policy)
+
+    def product(vector: Tensor) -> Array:
+        try:
+            return flat_gradient(slope @ vector, policy)
+        except RuntimeError as error:
+            raise InputError(
+                f"A trust region needs the network's second derivatives, but {error}. "
+                "Replace that layer, or use --algo ppo-lag or ppo."
+            ) from error
+
+    return product
 
 
 def _by_hand(policy: GaussianPolicy, obs: Tensor) -> Callable[[Tensor], Array]:

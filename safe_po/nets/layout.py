@@ -54,8 +54,16 @@ class Numbers(_Leaf):
     def size(self) -> int:
         return math.prod(self.shape)
 
+    @cached_property
+    def _kind(self) -> np.dtype[Any]:
+        return np.dtype(self.dtype)
+
     def encode(self, value: Any, batch: Shape = (), name: str = "observation") -> Array:
-        return self.rows(value, batch, name).astype(np.float64)
+        rows = self.rows(value, batch, name)
+        # A cost function would get them cast to the space's dtype.
+        if rows.dtype != self._kind and self._kind.kind != "f" and (rows.astype(self._kind) != rows).any():
+            raise InputError(f"Got an {name} of {value!s:.80}, where {self.dtype} is expected.")
+        return rows.astype(np.float64)
 
     def decode(self, flat: Array) -> Array:
         return flat.astype(self.dtype).reshape(self.shape)
@@ -123,6 +131,7 @@ class Group:
         return sum(part.size for part in self.parts)
 
     def batch_shape(self, value: Any) -> Shape:
+        """A batch is a list or array of whole values, or else one dict or tuple of batches."""
         if self._is_list_of_whole_values(value):
             return (len(value),)
         return self.parts[0].batch_shape(next(iter(self._items(value, "observation").values())))
@@ -141,12 +150,17 @@ class Group:
         return values if self.keys is None else dict(zip(self.keys, values, strict=True))
 
     def _is_list_of_whole_values(self, value: Any) -> bool:
-        whole = tuple if self.keys is None else Mapping
-        return isinstance(value, list) and bool(value) and all(isinstance(item, whole) for item in value)
+        if not (isinstance(value, list | np.ndarray) and len(value)):
+            return False
+        try:
+            self.encode(value[0])
+        except InputError:
+            return False
+        return True
 
     def _items(self, value: Any, name: str) -> dict[str | int, Any]:
         if self.keys is None:
-            if not (isinstance(value, tuple | list) and len(value) == len(self.parts)):
+            if not (isinstance(value, tuple | list | np.ndarray) and len(value) == len(self.parts)):
                 raise InputError(
                     f"Got an {name} of {value!r:.80}, where a tuple of {len(self.parts)} is expected."
                 )

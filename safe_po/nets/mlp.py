@@ -24,5 +24,13 @@ def mlp(sizes: Sequence[int], generator: torch.Generator, output_gain: float = 1
     return MLP(*modules[:-1])
 
 
+def is_plain_mlp(network: nn.Module) -> bool:
+    """Whether it is still as `mlp` built it."""
+    if not isinstance(network, MLP):
+        return False
+    expected = [nn.Linear, nn.Tanh] * (len(network) // 2) + [nn.Linear]
+    return list(map(type, network)) == expected and all(part.requires_grad for part in network.parameters())
+
+
 def linear_layers(network: nn.Module) -> list[nn.Linear]:
     return [module for module in network.modules() if isinstance(module, nn.Linear)]

@@ -4,6 +4,8 @@ import inspect
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -24,9 +26,32 @@ _NOT_FINITE = "The network gave NaN or infinity for finite observations. Make it
 _CALL = "It must map float32 observations [N, inputs] to one tensor [N, features]"
 
 
+@dataclass
 class OwnNetwork:
-    def __init__(self, module: nn.Module, scaling: Scaling) -> None:
-        self.module, self.scaling = module, scaling
+    """A snapshot. Each process builds its own module, since many cannot be copied or pickled."""
+
+    source: Any
+    outputs: int
+    weights: dict[str, Array]
+    scaling: Scaling
+
+    @classmethod
+    def of(cls, module: nn.Module, source: Any, outputs: int, scaling: Scaling) -> "OwnNetwork":
+        weights = {
+            _PREFIX + name: tensor.cpu().numpy().copy() for name, tensor in module.state_dict().items()
+        }
+        return cls(source, outputs, weights, scaling)
+
+    @cached_property
+    def module(self) -> nn.Module:
+        module = build(self.source, len(self.scaling.mean), self.outputs, seed=0)
+        _load(
+            module, {name.removeprefix(_PREFIX): torch.tensor(array) for name, array in self.weights.items()}
+        )
+        return module
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return OwnNetwork, (self.source, self.outputs, self.weights, self.scaling)
 
     def __call__(self, obs: Array, places: Sequence[int], count: int) -> Array:
         # Always at full size, since a float32 product gives a row other bits in a batch of another shape.
@@ -39,13 +64,16 @@ class OwnNetwork:
         return outputs
 
     def arrays(self) -> dict[str, Array]:
-        return {_PREFIX + name: tensor.numpy() for name, tensor in self.module.state_dict().items()}
+        return self.weights
+
+
+def resolve(source: Any) -> Any:
+    return references.load(source) if isinstance(source, str) else source
 
 
 def build(source: Any, inputs: int, outputs: int, seed: int) -> nn.Module:
     """The module that `source` gives, followed by a linear layer unless it has `outputs` features already."""
-    source = references.load(source) if isinstance(source, str) else source
-    with _seeded(seed):
+    with _seeded(seed), one_torch_thread():
         # Evaluation mode throughout: dropout and batch statistics would move the policy between updates.
         module = _make(source, inputs, outputs).cpu().float().eval()
         features = _forward(module, _trial(inputs))
@@ -65,6 +93,8 @@ def require_trainable(source: Any, inputs: int, outputs: int, seed: int) -> None
     module, twin = (build(source, inputs, outputs, seed + shift) for shift in (0, 1))
     if not 0 < sum(parameter.numel() for parameter in trainable(module)) <= MAX_PARAMETERS:
         raise InputError(f"The network must have 1 to {MAX_PARAMETERS:,} parameters that require a gradient.")
+    if set(trainable(module)) & set(trainable(twin)):
+        raise InputError("The network's factory gives the same layers each time. Pass the module itself.")
     obs = _trial(inputs)
     with _seeded(seed), torch.no_grad():
         for parameter in trainable(module):  # a zero layer would hide what comes before it
@@ -86,11 +116,9 @@ def require_trainable(source: Any, inputs: int, outputs: int, seed: int) -> None
 
 
 def restore(source: Any, stored: Network, outputs: int) -> OwnNetwork:
-    module = build(source, len(stored.scaling.mean), outputs, seed=0)
-    _load(
-        module, {name.removeprefix(_PREFIX): torch.tensor(array) for name, array in stored.arrays().items()}
-    )
-    return OwnNetwork(module, stored.scaling)
+    network = OwnNetwork(resolve(source), outputs, stored.arrays(), stored.scaling)
+    network.module  # noqa: B018  (so that a wrong network is refused now)
+    return network
 
 
 def _load(module: nn.Module, weights: dict[str, Tensor]) -> None:

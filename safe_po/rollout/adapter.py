@@ -17,7 +17,7 @@ from safe_po_envs.step import five_values
 
 class GymnasiumCopies:
     def __init__(self, envs: Sequence[gymnasium.Env[Any, Any]], contact_forces: bool) -> None:
-        self._envs, self._contact_forces = envs, contact_forces
+        self.envs, self._contact_forces = envs, contact_forces
         self.observation_space: Any = getattr(envs[0], "observation_space", None)
         self.action_space: Any = getattr(envs[0], "action_space", None)
         self._layout = observation_layout(self.observation_space)
@@ -27,7 +27,7 @@ class GymnasiumCopies:
         self._has_diverged: dict[int, Callable[[], bool]] = {}
 
     def reset(self, copy: int, rng: np.random.Generator) -> Array:
-        env = self._envs[copy]
+        env = self.envs[copy]
         result = _call("reset", env.reset, seed=int(rng.integers(2**31)))
         if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
             raise InputError("The environment's reset must return (obs, info), as Gymnasium's API does.")
@@ -42,7 +42,7 @@ class GymnasiumCopies:
         return Outcome(np.array(obs), np.array(reward), terminated, truncated, diverged, None, lambda: infos)
 
     def _step(self, copy: int, action: Array) -> tuple[Array, float, bool, bool, bool, dict[str, Any]]:
-        result = _call("step", self._envs[copy].step, action)
+        result = _call("step", self.envs[copy].step, action)
         try:
             obs, reward, terminated, truncated, info = five_values(result)
         except ValueError as error:
@@ -69,7 +69,7 @@ class GymnasiumCopies:
         return self._physics[copy]
 
     def close(self) -> None:
-        for env in self._envs:
+        for env in self.envs:
             _call("close", env.close)
 
 

@@ -1,7 +1,7 @@
 """One process's share of a rollout: its environment copies, stepped together."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import NamedTuple
@@ -16,7 +16,7 @@ from safe_po.rollout.environment import EnvSpec
 from safe_po.rollout.episodes import Rollout
 from safe_po.rollout.metrics import MetricMeter
 from safe_po.settings.constraints import CostSpec
-from safe_po_envs.batch import Outcome
+from safe_po_envs.batch import Copies, Outcome
 from safe_po_envs.physics import mujoco_log
 
 ENDLESS = 100_000  # an episode this long, with no time limit, is taken never to end
@@ -27,6 +27,11 @@ _NO_TIME_LIMIT = (
 _NOISE_BLOCK = 250
 
 _Tick = tuple[list[int], Array, Array, Array, Array]  # the copies playing, obs, samples, rewards, costs
+
+
+Watcher = Callable[
+    [Copies, Array], None
+]  # after each step, with the rewards and costs [copies playing, 1 + K]
 
 
 class Stream(IntEnum):
@@ -69,11 +74,11 @@ class Collector:
     def close(self) -> None:
         self._copies.close()
 
-    def collect(self, request: Request) -> Rollout:
+    def collect(self, request: Request, watch: Watcher | None = None) -> Rollout:
         with mujoco_log(console=False):  # divergence is counted and reported here instead
-            return _assemble(*self._play(request))
+            return _assemble(*self._play(request, watch))
 
-    def _play(self, request: Request) -> tuple[list[_Tick], list[_Ending]]:
+    def _play(self, request: Request, watch: Watcher | None) -> tuple[list[_Tick], list[_Ending]]:
         actor, copies = request.actor, self._copies
         numbers = [number for number in self._numbers if number < request.copies]
         rngs = [np.random.default_rng((*request.stream, number)) for number in numbers]
@@ -99,6 +104,8 @@ class Collector:
             costs = self._meter.measure(playing, t, obs, actions, outcome, truncated)
             self._metrics.measure(playing, t, outcome)
             ticks.append((playing, obs, samples, outcome.reward, costs))
+            if watch:
+                watch(copies, np.column_stack((outcome.reward, costs)))
             obs, t = outcome.obs, [time + 1 for time in t]
             if not any(outcome.terminated + truncated + outcome.diverged):
                 continue

@@ -83,16 +83,15 @@ class EnvSpec:
         return copies
 
     def _own_horizon(self, env: _Env) -> int | None:
-        horizon = env.spec.max_episode_steps if env.spec else None
-        if isinstance(env.unwrapped, SafetyGymnasiumEnv):
-            horizon = horizon or env.unwrapped._horizon
+        attribute = "_max_episode_steps"  # TimeLimit's, which `spec` shows only for a registered environment
+        horizon = env.get_wrapper_attr(attribute) if env.has_wrapper_attr(attribute) else None
         if horizon and (self.max_episode_steps or 0) > horizon:
             raise InputError(
                 f"{self.name} ends its episodes after {horizon} steps, which --max-episode-steps "
                 "cannot lengthen. Raise the time limit where the environment is made."
             )
         if horizon is None and (isinstance(self.source, Registration) or self.provider == "gymnasium"):
-            return self.registration().max_episode_steps
+            return self._registration().max_episode_steps
         return horizon
 
     def _make(self) -> _Env:
@@ -104,7 +103,7 @@ class EnvSpec:
         if self.provider == catalogue.PROVIDER:
             source = _safety_gymnasium_factory(self.name)
         elif isinstance(source, Registration) or self.provider == "gymnasium":
-            source = _registered_factory(self.registration(), self.max_episode_steps)
+            source = _registered_factory(self._registration(), self.max_episode_steps)
         elif isinstance(source, str):
             source = references.load(source)
         _refuse_lookalike(source)
@@ -123,7 +122,7 @@ class EnvSpec:
             raise InputError(f"The factory {self.name} must return a gymnasium.Env, not {env!r}.")
         return env
 
-    def registration(self) -> Registration:
+    def _registration(self) -> Registration:
         if isinstance(self.source, Registration):
             return self.source
         module, _, name = self.source.rpartition(":")  # Gymnasium's module:Id
@@ -165,7 +164,13 @@ def _refuse_lookalike(env: Any) -> None:
 
 
 def _copy_of(env: _Env) -> _Env:
-    twin = cloudpickle.loads(portable(env, "The environment"))
+    packed = portable(env, "The environment")
+    try:
+        twin = cloudpickle.loads(packed)
+    except Exception as error:
+        raise InputError(
+            f"The environment cannot be copied: {error}. Pass its class, or a factory."
+        ) from error
     # Gymnasium's MuJoCo environments are copied by calling their constructor again.
     model = getattr(env.unwrapped, "model", None)
     if isinstance(model, mujoco.MjModel) and cloudpickle.dumps(model) != cloudpickle.dumps(

@@ -6,7 +6,6 @@ import sys
 import traceback
 from collections.abc import Sequence
 from contextlib import closing, suppress
-from dataclasses import replace
 from multiprocessing import current_process
 from multiprocessing.connection import Connection, wait
 from typing import Self
@@ -18,6 +17,7 @@ from loky.backend import get_context
 from threadpoolctl import threadpool_limits
 
 from safe_po.errors import SafePOError
+from safe_po.rollout import registry
 from safe_po.rollout.collector import Collector, Request
 from safe_po.rollout.environment import EnvSpec, portable
 from safe_po.rollout.episodes import Rollout
@@ -45,10 +45,7 @@ class RolloutGenerator:
         self._workers: list[_Worker] = []
         self._collector = Collector(env, costs, metrics, range(copies)) if workers == 1 else None
         if workers > 1:
-            if env.provider == "gymnasium" and ":" not in env.source:
-                # The user's script may have registered it, and workers do not run that script.
-                env = replace(env, source=env.registration())
-            recipe = portable((env, costs, metrics), "The environment or a cost")
+            recipe = portable((env, costs, metrics, registry.registrations()), "The environment or a cost")
             self._workers = [
                 _Worker(recipe, part.tolist()) for part in np.array_split(range(copies), workers)
             ]
@@ -133,7 +130,8 @@ def _serve(connection: Connection, recipe: bytes, numbers: list[int]) -> None:
     os.dup2(2, 1)  # stdout is kept for results
     sys.stdout = sys.stderr
     try:
-        env, costs, metrics = cloudpickle.loads(recipe)
+        env, costs, metrics, registrations = cloudpickle.loads(recipe)
+        registry.register(registrations)
         with closing(Collector(env, costs, metrics, numbers)) as collector:
             while True:
                 connection.send(collector.collect(cloudpickle.loads(connection.recv_bytes())))

@@ -17,8 +17,10 @@ from safe_po.settings.constraints import OWN_COST, OWN_COST_SOURCE, Constraint
 from safe_po.settings.presets import COST_GAMMAS
 from safe_po_envs.batch import Copies
 from safe_po_envs.bridge import catalogue
+from safe_po_envs.step import as_number
 from safe_po_envs.tasks import TASKS
 
+_TRIAL_STEPS = 2
 _SEEDING = "Call super().reset(seed=seed) in its reset, and draw every random number from self.np_random."
 
 
@@ -46,26 +48,37 @@ def probe(env: EnvSpec) -> EnvFacts:
     # Two copies, to catch what they share whatever the number of workers.
     with closing(env.open(2 if is_users else 1, contact_forces=False)) as copies:
         observations, head = observation_layout(copies.observation_space), action_head(copies.action_space)
-        first = copies.reset(0, np.random.default_rng(0))
-        if is_users:
-            _check_seeding(copies, first, env.name)
         neutral = head.actions(head.samples(np.zeros((1, head.layout.size), np.float32)))
+        if is_users:
+            _check_seeding(copies, neutral, env.name)
+        copies.reset(0, np.random.default_rng(0))
         keys = list(copies.step([0], neutral).infos()[0])
     ranges = observation_ranges(copies.observation_space)
     return EnvFacts(env.name, observations, ranges, head, copies.horizon, keys, _own_constraint(env, keys))
 
 
-def _check_seeding(copies: Copies, first: Array, name: str) -> None:
-    other, again = copies.reset(1, np.random.default_rng(1)), copies.reset(0, np.random.default_rng(0))
-    if np.array_equal(first, again, equal_nan=True):
+def _check_seeding(copies: Copies, action: Array, name: str) -> None:
+    def start(copy: int, seed: int) -> Array:
+        return copies.reset(copy, np.random.default_rng(seed))
+
+    def play(copy: int, obs: Array) -> bytes:
+        seen = [obs]
+        for _ in range(_TRIAL_STEPS):
+            outcome = copies.step([copy], action)
+            seen += outcome.obs[0], outcome.reward, np.array([as_number(outcome.infos()[0].get(OWN_COST))])
+            if outcome.terminated[0] or outcome.truncated[0]:
+                break
+        return np.concatenate(seen).tobytes()
+
+    first, other = play(0, start(0, 0)), play(1, start(1, 1))
+    starts = start(0, 0), start(1, 2)  # both before any step, which shows a generator that they share
+    again, other_again = play(0, starts[0]), play(1, starts[1])
+    if first == again:
         return
-    if np.array_equal(first, other) and np.array_equal(again, copies.reset(1, np.random.default_rng(2))):
-        raise InputError(
-            f"{name} ignores the seed, and its copies play the same starts, which would make a verdict "
-            f"look surer than it is. {_SEEDING}"
-        )
-    message = f"{name} starts differently from one seed, so this run cannot be repeated exactly. {_SEEDING}"
-    warnings.warn(message, SafePOWarning, stacklevel=1)
+    harm = "plays differently from one seed, so results cannot be repeated, and may depend on --workers"
+    if (first, again) == (other, other_again):
+        harm = "ignores its seed and its copies play the same episodes, so a verdict looks surer than it is"
+    warnings.warn(f"{name} {harm}. {_SEEDING}", SafePOWarning, stacklevel=1)
 
 
 def _own_constraint(env: EnvSpec, info_keys: list[str]) -> Constraint | None:

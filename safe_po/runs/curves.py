@@ -1,18 +1,26 @@
 """One run's training curves."""
 
+import io
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from matplotlib import pyplot
 from matplotlib.figure import Figure
 from pandas import DataFrame
 
 
+class ShownFigure(Figure):
+    """Shows itself in a notebook, which a plain Figure does only once pyplot has been used."""
+
+    def _repr_png_(self) -> bytes:
+        content = io.BytesIO()
+        self.savefig(content, format="png")
+        return content.getvalue()
+
+
 def plot_curves(progress: DataFrame, constraints: Sequence[Mapping[str, Any]]) -> Figure:
     panels = 1 + len(constraints)
-    figure, axes = pyplot.subplots(
-        panels, sharex=True, squeeze=False, figsize=(7, 0.6 + 2.2 * panels), layout="constrained"
-    )
+    figure = ShownFigure(figsize=(7, 0.6 + 2.2 * panels), layout="constrained")
+    axes = figure.subplots(panels, sharex=True, squeeze=False)
     axes[0, 0].plot(progress["steps"], progress["return"])
     axes[0, 0].set_ylabel("return")
     for panel, constraint in zip(axes[1:, 0], constraints, strict=True):
@@ -24,5 +32,4 @@ def plot_curves(progress: DataFrame, constraints: Sequence[Mapping[str, Any]]) -
             panel.axhline(limit, color="black", linestyle="--", label=f"limit {limit:g}")
             panel.legend()
     axes[-1, 0].set_xlabel("environment steps")
-    pyplot.close(figure)  # or a notebook would show it twice
     return figure

@@ -23,14 +23,16 @@ CONFIG = "config.json"
 PROGRESS = "progress.csv"
 EPISODES = "episodes.csv"
 POLICY = "policy.safetensors"
+BEST_POLICY = "best_policy.safetensors"
 EVALUATION = "evaluation.json"
 LOCK = ".lock"
-RUN_FILES = (EVALUATION, POLICY, PROGRESS, EPISODES, CONFIG)
+RUN_FILES = (EVALUATION, POLICY, BEST_POLICY, PROGRESS, EPISODES, CONFIG)
 
 
 class StoredPolicy(NamedTuple):
     actor: Actor
     largest_step_costs: dict[str, float]  # seen in training, for the verdict
+    steps: int  # that it had been trained for
 
 
 def policy_bytes(actor: Actor, steps: int, largest_step_costs: Mapping[str, float]) -> bytes:
@@ -62,7 +64,7 @@ def read_policy(path: Path) -> StoredPolicy:
             about = json.loads(file.metadata()["safe_po"])
             require_format(path, about["format_version"])
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-        return StoredPolicy(_actor(about, arrays), about["largest_step_costs"])
+        return StoredPolicy(_actor(about, arrays), about["largest_step_costs"], about["steps"])
     except InputError:
         raise
     except (OSError, SafetensorError, LookupError, TypeError, ValueError) as error:

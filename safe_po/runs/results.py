@@ -1,6 +1,8 @@
 """The results of an evaluation, as objects, JSON and text."""
 
+import math
 from dataclasses import asdict, dataclass, field
+from functools import cache
 from typing import Any, Literal
 
 from pydantic import TypeAdapter
@@ -33,6 +35,7 @@ class ConstraintResult:
     note: str
     discount: float
     undiscounted_mean: float
+    longest_stretch: int | None = None  # the most steps in a row with a cost; None if it was not recorded
     values: list[float] = field(repr=False)
 
 
@@ -66,7 +69,17 @@ class Evaluation:
 
 
 def evaluation_from_dict(content: dict[str, Any]) -> Evaluation:
-    return TypeAdapter(Evaluation).validate_python(content | {"return_": content["return"]})
+    evaluation = _adapter().validate_python(content | {"return_": content["return"]})
+    results: list[ReturnResult | ConstraintResult] = [evaluation.return_, *evaluation.constraints.values()]
+    for result in results:
+        if not (result.values and all(map(math.isfinite, (result.mean, *result.values)))):
+            raise ValueError("it has no episodes, or figures that are not finite")
+    return evaluation
+
+
+@cache
+def _adapter() -> TypeAdapter[Evaluation]:
+    return TypeAdapter(Evaluation)
 
 
 def _describe(result: ConstraintResult) -> list[str]:

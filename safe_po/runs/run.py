@@ -1,7 +1,7 @@
 """Reading a run's folder."""
 
-import io
 import json
+import shlex
 from collections.abc import Mapping
 from functools import cached_property
 from os import PathLike
@@ -51,25 +51,14 @@ class Run:
         path = self.path / files.EVALUATION
         if path.name not in self._contents:
             return None
-        try:
-            content = json.loads(self._contents[path.name])
-            return {mode: evaluation_from_dict(content[mode]) for mode in ("stochastic", "deterministic")}
-        except (ValueError, KeyError, TypeError) as error:
-            raise InputError(f"{path} is damaged. `safe-po eval` judges the policy afresh.") from error
+        return parse_evaluations(self._contents[path.name], path)[0]
 
     @cached_property
     def progress(self) -> "DataFrame":
         """progress.csv, a row per iteration."""
-        import pandas
+        from safe_po.runs.table import parse_table
 
-        path = self.path / files.PROGRESS
-        try:
-            table = pandas.read_csv(io.BytesIO(self._contents.get(path.name, b"")))
-        except ValueError as error:
-            raise InputError(f"{path} is missing or damaged ({error}). Restore it.") from error
-        if "steps" not in table or not all(map(pandas.api.types.is_numeric_dtype, table.dtypes)):
-            raise InputError(f"{path} is no longer comma-separated numbers under one header. Restore it.")
-        return table
+        return parse_table(self._contents.get(files.PROGRESS, b""), self.path / files.PROGRESS)
 
     def plot(self) -> "Figure":
         """The training curves: the return, and each cost against its limit."""
@@ -82,10 +71,36 @@ class Run:
             return (
                 f"No verdict, since the policy was not evaluated: `safe-po eval` gives one.\nRun: {self.path}"
             )
-        return "\n".join([*map(str, self.evaluation.values()), f"Run: {self.path}"])
+        return "\n".join([*map(str, self.evaluation.values()), *self._advice(), f"Run: {self.path}"])
 
     def __repr__(self) -> str:
         return f"Run({str(self.path)!r})"
+
+    def _advice(self) -> list[str]:
+        """Where to turn, if the last policy's mean cost is over a limit."""
+        results = (
+            cost for result in (self.evaluation or {}).values() for cost in result.constraints.values()
+        )
+        if not any(cost.limit is not None and cost.mean > cost.limit for cost in results):
+            return []
+        if not (self.path / files.BEST_POLICY).exists():
+            return ["This policy ended over a limit, and no earlier one was kept as inside every limit."]
+        steps = self._stored(best=True).steps
+        return [
+            f"This policy ended over a limit. The best one whose batch was inside is from step {steps:,}.",
+            f"Judge it on fresh episodes: safe-po eval {shlex.quote(str(self.path))} --best",
+        ]
+
+    def _stored(self, best: bool) -> files.StoredPolicy:
+        if not best:
+            return self._stored_policy
+        if not (self.path / files.BEST_POLICY).exists():
+            raise InputError(
+                f"{self.path} has no best policy, which takes a batch inside every limit. Leave out --best."
+            )
+        # All of training bears on the worst that a step can cost.
+        seen = self._stored_policy.largest_step_costs
+        return files.read_policy(self.path / files.BEST_POLICY)._replace(largest_step_costs=seen)
 
     def _options(self) -> Options:
         """The run's settings, with the objects that it keeps in place of their references."""
@@ -102,14 +117,24 @@ def load_run(run: str | PathLike[str], *, network: Any = None) -> Run:
     return Run(run, network=network)
 
 
-def load_policy(run: Run | str | PathLike[str], *, network: Any = None) -> Policy:
-    """The last policy of a run, from its folder or its policy.safetensors. Nothing in it is executed."""
+def load_policy(run: Run | str | PathLike[str], *, best: bool = False, network: Any = None) -> Policy:
+    """A run's last policy or its `best`, or the one in a .safetensors file. Nothing in them is executed."""
     if not isinstance(run, Run):
         path = Path(run).expanduser()
-        if path.is_file():
+        if path.is_file() and not best:
             return Policy(files.read_policy(path).actor.with_network(network))
         run = Run(path)
-    return run.policy if network is None else Policy(run._stored_policy.actor.with_network(network))
+    return Policy(run._stored(best).actor.with_network(run._network if network is None else network))
+
+
+def parse_evaluations(content: bytes, path: Path) -> tuple[dict[str, Evaluation], int]:
+    """Each mode's evaluation, and the step of the policy that was evaluated."""
+    try:
+        stored = json.loads(content)
+        modes = ("stochastic", "deterministic")
+        return {mode: evaluation_from_dict(stored[mode]) for mode in modes}, int(stored["steps"])
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{path} is damaged. `safe-po eval` judges the policy afresh.") from error
 
 
 def read_config(folder: Path) -> Options:

@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 from safe_po.errors import InputError, SafePOError
 from safe_po.nets.actor import Actor
 from safe_po.ops import Array
-from safe_po.runs import files
+from safe_po.runs import files, tensorboard
 from safe_po.runs.results import Evaluation
 from safe_po.runs.run import read_config
 
@@ -25,7 +25,10 @@ class RunWriter:
     def __init__(self, path: Path, config: Mapping[str, Any], overwrite: bool) -> None:
         self._path, self._config, self._overwrite = path.absolute(), config, overwrite
         self._lock: FileLock | None = None
+        self._board: tensorboard.Board | None = None
         self.has_policy = False
+        if config["tensorboard"]:
+            tensorboard.require_tensorboard()
         self._require_free()
 
     def record(
@@ -44,6 +47,12 @@ class RunWriter:
             self.has_policy = True
             self._append(files.EPISODES, zip(*(column.tolist() for column in episodes.values()), strict=True))
             self._append(files.PROGRESS, [["" if math.isnan(value) else value for value in row.values()]])
+            if self._board:
+                self._board.record(row)
+
+    def record_best(self, actor: Actor, steps: int) -> None:
+        with self._writing():
+            self._replace(files.BEST_POLICY, files.policy_bytes(actor, steps, {}))
 
     def record_evaluations(self, results: Sequence[Evaluation], steps: int) -> None:
         content = {"steps": steps} | {result.mode: result.to_dict() for result in results}
@@ -51,6 +60,8 @@ class RunWriter:
             self._replace(files.EVALUATION, json.dumps(content).encode())
 
     def close(self) -> None:
+        if self._board:
+            self._board.close()
         if self._lock is not None:
             self._lock.release()
 
@@ -85,6 +96,9 @@ class RunWriter:
         for name in files.RUN_FILES:
             (self._path / name).unlink(missing_ok=True)
         self._replace(files.CONFIG, json.dumps(self._config, indent=2).encode() + b"\n")
+        tensorboard.remove_events(self._path)
+        if self._config["tensorboard"]:
+            self._board = tensorboard.Board(self._path)
 
     def _append(self, name: str, rows: Iterable[Iterable[Any]]) -> None:
         with (self._path / name).open("a", encoding="utf-8", newline="") as file:

@@ -35,6 +35,7 @@ class RunSettings:
     max_episode_steps: Annotated[Count, Field(le=1_000_000)] | None = setting(
         None, "time limit of an episode (default: the environment's own)"
     )
+    tensorboard: bool = setting(False, "also log to RUN/tensorboard; needs the package tensorboard")
     label: str = setting("", "free text, stored with the run")
 
 

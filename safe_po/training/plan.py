@@ -86,7 +86,9 @@ def make_plan(options: Options) -> Plan:
     run = build(RunSettings, given)
     env = EnvSpec(given["env"], env_arguments(layers), run.max_episode_steps)
     init = open_init(given.get("init"))
-    given.maps += [inherited_settings(init), PRESETS.get(env.task_name or "", {})]
+    # Beside --config, a flag's --init brings its own noise and widths, not those that the file started from.
+    given.maps.insert(1 if "init" in layers[-1] else len(layers), inherited_settings(init))
+    given.maps.append(PRESETS.get(env.task_name or "", {}))
     batch_size = build(LearningSettings, given).batch_size if "batch_size" in given else None
     facts = probe(env)
     given.maps.append(sized_defaults(run.steps, batch_size, facts.horizon, facts.head.dimensions))

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from safe_po.errors import InputError, suggest
-from safe_po.nets.layout import Layout, as_array
+from safe_po.nets.actions import is_bound
+from safe_po.nets.layout import Group, Layout, Numbers, as_array
 from safe_po.nets.scaling import Scaling
 from safe_po.ops import Array
 from safe_po.ops.moments import Moments
@@ -16,7 +17,6 @@ from safe_po.rollout.probe import EnvFacts
 
 MAX_FILE_BYTES = 1_000_000_000
 _MODES = ("running", "ranges", "none")
-_AS_GOOD_AS_INFINITE = 1e30  # spaces often give float32's largest value for no bound
 
 
 class ScalingChoice(NamedTuple):
@@ -44,7 +44,7 @@ def choose_scaling(given: Any, facts: EnvFacts) -> ScalingChoice:
 
 
 def _by_ranges(low: Array, high: Array) -> Scaling:
-    unknown = np.flatnonzero(~((np.abs((low, high)) < _AS_GOOD_AS_INFINITE).all(axis=0) & (low <= high)))
+    unknown = np.flatnonzero(~(is_bound(low) & is_bound(high) & (low <= high)))
     if len(unknown):
         raise InputError(
             f"--scaling by ranges needs finite bounds, low before high, and these features lack them: "
@@ -65,6 +65,10 @@ def _features(given: Mapping[str, Any], key: str, size: int) -> Array:
 
 def _by_sample(sample: Any, layout: Layout) -> Scaling:
     remedy = "Give --scaling two or more finite observations, or low and high, or mean and std."
+    if isinstance(sample, tuple) and not isinstance(layout, Group):
+        raise InputError("--scaling is a tuple, which could mean several things. Give a dict, or an array.")
+    if isinstance(sample, np.ndarray) and sample.shape[1:] == (layout.size,):  # flattened already
+        layout = Numbers(shape=(layout.size,), dtype="float64")
     try:
         batch = layout.batch_shape(sample)
         rows = layout.encode(sample, batch)

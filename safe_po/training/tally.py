@@ -19,6 +19,7 @@ class Tally:
         self._started = time.perf_counter()
         self._previous_costs = np.full(len(plan.costs), math.nan)
         self._warned: set[str] = set()
+        self._best_return = -math.inf
         self.iteration = 0
         self.steps = 0
         self.typical_length: float | None = None
@@ -89,6 +90,16 @@ class Tally:
             episodes[f"metric.{name}"], row[f"metric.{name}"] = values, values.mean()
         self._previous_costs = costs.mean(axis=0)
         return row | diagnostics, episodes
+
+    def is_best(self, row: dict[str, float]) -> bool:
+        """Whether this row's batch was inside every limit, with a higher return than any such before it."""
+        limited = [spec for spec in self._plan.costs if spec.limit is not None]
+        is_inside = not row["diverged"] and all(
+            row[f"cost.{spec.name}"] <= row[f"limit.{spec.name}"] for spec in limited
+        )
+        if is_best := bool(is_inside and row["return"] > self._best_return):
+            self._best_return = row["return"]
+        return is_best
 
     def _warn_once(self, topic: str, message: str) -> None:
         if topic not in self._warned:

@@ -81,9 +81,11 @@ def _train_and_judge(
             tally.check(rollout)
             rng = np.random.default_rng((seed, Stream.LEARNING, tally.iteration))
             metrics = learner.learn(rollout, tally.steps / total, rng)
-            actor = learner.actor()
+            played, actor = actor, learner.actor()
             row, episodes = tally.count(rollout, metrics)
             writer.record(row, episodes, actor, tally.largest_step_costs)
+            if tally.is_best(row):  # of the policy that played the batch, not of its update
+                writer.record_best(played, tally.steps - rollout.steps)
             display.advance(tally.steps, row)
             answer = callback(row) if callback else None
             if isinstance(answer, bool | np.bool_) and not answer:

@@ -1,7 +1,5 @@
 """The policy being trained: its torch module, and the observation scaling that belongs with it."""
 
-from copy import deepcopy
-
 import torch
 from torch import Tensor, nn
 
@@ -26,7 +24,8 @@ class Trainee:
     def __init__(self, plan: Plan, generator: torch.Generator, device: torch.device) -> None:
         start, self._observations = plan.start, plan.facts.observations
         self._head, self._is_own = start.head, start.network is not None
-        earlier = start.init._stored_policy.actor.with_network(start.network) if start.init else None
+        self._source = own.resolve(start.network)  # once, since its file may be edited during the run
+        earlier = start.init._stored_policy.actor.with_network(self._source) if start.init else None
         inputs, outputs = self._observations.size, start.head.layout.size
         self.scaling = start.scaling.fixed or Scaling.identity(inputs)
         self._follows = start.scaling.fixed is None and not (self._is_own and earlier)
@@ -34,8 +33,8 @@ class Trainee:
 
         network: nn.Module
         if self._is_own:
-            own.require_trainable(start.network, inputs, outputs, plan.run.seed)
-            network = own.build(start.network, inputs, outputs, plan.run.seed)
+            own.require_trainable(self._source, inputs, outputs, plan.run.seed)
+            network = own.build(self._source, inputs, outputs, plan.run.seed)
         else:
             # With a zero output layer, the first rollout's policy is the same under any observation scaling.
             network = mlp([inputs, *plan.learning.hidden, outputs], generator, output_gain=0.0)
@@ -69,7 +68,9 @@ class Trainee:
     def actor(self) -> Actor:
         network: Network
         if self._is_own:
-            network = own.OwnNetwork(deepcopy(self.module.network).cpu(), self.scaling)
+            network = own.OwnNetwork.of(
+                self.module.network, self._source, self._head.layout.size, self.scaling
+            )
         else:
             layers = [(_copied(layer.weight.T), _copied(layer.bias)) for layer in linear_layers(self.module)]
             network = Layers(layers, self.scaling)

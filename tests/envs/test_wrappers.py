@@ -193,6 +193,7 @@ def test_six_values_come_out_as_five():
         (lambda: VelocityCost(Reach()), "no MuJoCo .*use FunctionCost"),
         (lambda: VelocityCost(Puck(), np.nan), "threshold must be a finite number"),
         (lambda: VelocityCost(Puck(), body="pukc"), "pukc.*puck"),
+        (lambda: VelocityCost(make("Reacher-v5")), "cannot travel.*fingertip"),
         (lambda: CircleCost(make("FrozenLake-v1")), "observe_position=False"),
     ],
 )

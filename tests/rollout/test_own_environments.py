@@ -1,5 +1,6 @@
 """Every supported space and step format, metrics, and what is refused."""
 
+import random
 from collections import OrderedDict
 from dataclasses import asdict
 from pathlib import Path
@@ -19,6 +20,7 @@ from safe_po import Constraint, InputError, SafePOWarning, evaluate, load_policy
 from safe_po.rollout.spaces import observation_layout, observation_ranges
 from toys import Arms, Reach, Scripted, Shows, SixValues
 
+SHARED = random.Random()
 LEAVES = [
     Box(-1, 2, ()),
     Box(-1, 2, (2, 3), np.float64),
@@ -150,20 +152,44 @@ def test_a_metric_that_is_misspelt_or_no_number():
         quick("other", "trpo", "Humanoid-v5", metric="tendon_length")
 
 
-class SeededOnce(Scripted):
-    def __init__(self, seed):
-        super().__init__()
-        self.rng = np.random.default_rng(seed)
+@pytest.mark.parametrize(
+    ("generator", "message"),
+    [
+        (lambda: np.random.default_rng(0), "copies play the same episodes"),
+        (np.random.default_rng, "cannot be repeated"),
+        (lambda: SHARED, "may depend on --workers"),
+    ],
+)
+def test_an_environment_whose_steps_do_not_follow_its_seed(generator, message):
+    class Unseeded(Scripted):
+        def reset(self, *, seed=None, options=None):
+            SHARED.seed(seed)
+            return super().reset(seed=seed)
 
-    def reset(self, **options):
-        return super().reset(**options)[0] + self.rng.random(), {}
+    def make():
+        rng = generator()
+        return Unseeded(lambda env: {"cost": rng.random()})
+
+    with pytest.warns(SafePOWarning, match=f"{message}.*self.np_random"):
+        quick("run", "trpo", make, steps=1, eval_episodes=0)
 
 
-def test_an_environment_that_ignores_its_seed():
-    with pytest.raises(InputError, match=r"copies play the same starts.*self\.np_random"):
-        quick("run", "trpo", lambda: SeededOnce(0))
-    with pytest.warns(SafePOWarning, match="cannot be repeated exactly"):
-        quick("run", "trpo", lambda: SeededOnce(None))
+def test_a_factory_finds_in_the_workers_what_the_script_registered():
+    gymnasium.register("Mine-v0", Reach)
+    assert first_rollout(env=lambda: gymnasium.make("Mine-v0"), workers=2)[1].steps == 80
+
+
+def test_the_largest_float32_is_no_bound():
+    largest = np.finfo(np.float32).max
+    env = Scripted(lambda env: {"reward": env.action[0]}, action_space=Box(-largest, largest, (1,)))
+    assert 0 < np.abs(first_rollout(env=env)[1].signals[:, 0]).max() < 5
+
+
+def test_rows_of_a_tuple_observation_may_be_lists_or_an_array():
+    layout = observation_layout(Tuple([Discrete(4), Discrete(4)]))
+    expected = [layout.encode((0, 1)), layout.encode(np.array([2, 3]))]
+    for batch in ([[0, 1], [2, 3]], np.array([[0, 1], [2, 3]]), ([0, 2], [1, 3])):
+        assert (layout.encode(batch, layout.batch_shape(batch)) == expected).all()
 
 
 def changed(**methods):
@@ -184,6 +210,10 @@ OBS = np.zeros(1, np.float32)
         (Shows(Discrete(2), Box(0, 3, (1,), np.int64)), "Use Discrete or MultiDiscrete"),
         (changed(observation_space=None), "observation_space has None"),
         (changed(observation_space=Discrete(1)), r"shape \(1,\), where shape \(\)"),
+        (
+            changed(observation_space=Box(-1, 1, (1,), int), _show=lambda self: [0.9]),
+            "where int64 is expected",
+        ),
         (changed(reset=lambda self: (OBS, {})), "TypeError.*'seed'"),
         (changed(reset=lambda self, seed: OBS), r"must return \(obs, info\)"),
         (changed(step=lambda self, a: (None, 0, False, False, {})), "observation of None"),

@@ -65,7 +65,7 @@ def test_loading_imports_nothing_that_the_run_names(stored):
         ("config.json", '{"algo": "CPO"}', "not written by safe_po"),
         ("policy.safetensors", "half", "policy.safetensors is missing or damaged"),
         ("evaluation.json", "{}", "evaluation.json is damaged"),
-        ("progress.csv", "iteration;steps\n1;2\n", "no longer comma-separated"),
+        ("progress.csv", "iteration,steps\n1,many\n", "'many' in row 2 of 'steps'"),
     ],
 )
 def test_a_damaged_or_newer_run_is_refused_by_name(stored, name, content, message):

@@ -101,6 +101,15 @@ def test_an_own_network_learns_under_the_scaling_that_it_acted_under_and_is_froz
         assert learner.actor().network.scaling.mean == pytest.approx(mean)
 
 
+def test_attention_and_normalised_weights_train_in_workers():
+    def network(inputs):
+        first = nn.utils.parametrizations.spectral_norm(nn.Linear(inputs, 8))
+        attention = nn.TransformerEncoderLayer(4, 2, 8, batch_first=True)
+        return nn.Sequential(first, nn.Unflatten(1, (2, 4)), attention, nn.Flatten())
+
+    assert (quick("run", network=network, limit=5, workers=2, steps=400).progress["kl"] > 0).all()
+
+
 class Applies(nn.Module):
     def __init__(self, function):
         super().__init__()
@@ -120,6 +129,8 @@ class Applies(nn.Module):
         (Applies(lambda _, x: x - x.mean(0)), "depends on the batch"),
         (lambda: Applies(lambda self, x: x + self.hidden_offset), "register_buffer"),
         (Applies(lambda _, x: x * np.nan), "NaN"),
+        (lambda shared=nn.Linear(1, 2): shared, "Pass the module itself"),  # noqa: B008
+        (nn.Sequential(nn.Linear(1, 2), nn.Hardsigmoid()), "second derivatives.*ppo-lag"),
         (lambda: 3, "must return a torch.nn.Module"),
         (lambda a, b, c: 3, r"a function of \(inputs, outputs\)"),
         ("Encoder", "Give file.py:name"),
@@ -169,6 +180,7 @@ def test_known_ranges_come_from_the_space():
         ([[1], [np.nan]], "two or more finite"),
         ({"low": [0, 0], "high": 1}, "2 values of low"),
         ({"mean": 0, "std": 0}, "positive std"),
+        (([0], [1]), "a tuple"),
         ({"min": 0, "max": 1}, "low and high"),
     ],
 )
@@ -199,6 +211,8 @@ def test_a_warm_start_can_renew_the_noise_replays_and_works_for_choices():
     assert first_rollout(init="first", log_std=0.25)[0].actor().log_std.tolist() == [0.25, 0.25]
     warm = quick("warm", "trpo", init="first")
     assert quick("again", "trpo", config="warm/config.json").evaluation == warm.evaluation
+    further = quick("further", "trpo", config="first/config.json", init="first")
+    assert further.config["log_std"] is None
     arms = quick("arms", "trpo", Arms, max_kl=0.3)
     assert quick("more", "trpo", Arms, init=arms.path).progress["return"][0] > 0.7
 

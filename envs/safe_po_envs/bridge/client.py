@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import gymnasium
+import numpy as np
 from gymnasium.spaces import Box, Dict
 from gymnasium.utils import EzPickle
 
@@ -32,7 +33,9 @@ class _Bridge:
 
     def __init__(self, python: Path) -> None:
         command = [str(python), "-I", server.__file__]
-        self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=server_environment())
+        self._process = subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=server_environment()
+        )
         self._lock = threading.Lock()
         self.stop = weakref.finalize(self, _stop, self._process)
         self.handles = itertools.count()
@@ -102,7 +105,7 @@ class Remote:
 
 
 class SafetyGymnasiumEnv(gymnasium.Env[Any, Any], EzPickle):
-    """Safety-Gymnasium's task `name`, with five values a step and the cost in `info`. It does not render."""
+    """Safety-Gymnasium's task `name`, with five values a step and the cost in `info`."""
 
     def __init__(self, name: str, **arguments: Any) -> None:
         EzPickle.__init__(self, name, **arguments)
@@ -116,7 +119,8 @@ class SafetyGymnasiumEnv(gymnasium.Env[Any, Any], EzPickle):
         about = bridge.ask("make", self._handle, name, arguments)
         self._bridge: _Bridge | None = bridge
         self.observation_space, self.action_space = _space(about["observations"]), _space(about["actions"])
-        self._horizon: int = about["horizon"]
+        self._max_episode_steps: int = about["horizon"]
+        self.render_mode = arguments.get("render_mode")
         self._diverged = False
         self.dt: float | None = None
 
@@ -136,8 +140,11 @@ class SafetyGymnasiumEnv(gymnasium.Env[Any, Any], EzPickle):
         return obs, info
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
-        result, self._diverged = self._ask("step", action)
+        result, self._diverged = self._ask("step", np.asarray(action))
         return five_values(result)
+
+    def render(self) -> Any:
+        return self._ask("render")
 
     def close(self) -> None:
         if self._bridge and self._bridge.stop.alive:

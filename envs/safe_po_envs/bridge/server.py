@@ -81,6 +81,9 @@ class _Server:
         result = self._envs[handle].step(action)
         return result, any(self._simulation(handle).data.warning.number[self._unstable])
 
+    def render(self, handle: int) -> Any:
+        return self._envs[handle].render()
+
     def read(self, handle: int, path: Path) -> tuple[bool, Any]:
         """Whether the value at `path` can be sent, and if so the value."""
         value = self._simulation(handle)

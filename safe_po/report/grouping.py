@@ -1,0 +1,100 @@
+"""Which runs pool, and what each pool is called."""
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeVar
+
+from safe_po.report.records import OURS, Record, printable
+from safe_po.report.summary import Skipped
+
+T = TypeVar("T")
+
+_MOST_IN_A_LABEL = 3
+_LONGEST_VALUE = 28
+_SAID_FIRST = ("label", "textbook")
+
+
+def identity(*parts: Any) -> str:
+    return json.dumps(parts, sort_keys=True)
+
+
+def split(items: Iterable[T], key: Callable[[T], str]) -> list[list[T]]:
+    parts: dict[str, list[T]] = defaultdict(list)
+    for item in items:
+        parts[key(item)].append(item)
+    return list(parts.values())
+
+
+def pool(records: Sequence[Record]) -> tuple[list[list[Record]], list[Skipped]]:
+    """Each pool in order of seed. A seed counts once, since a repeat of it is no new evidence."""
+    pools, repeats = [], []
+    for alike in split(records, lambda r: identity(r.env, r.library, r.algo, r.task, r.limits, r.settings)):
+        by_seed: dict[int, Record] = {}
+        for record in alike:
+            if (first := by_seed.setdefault(record.seed, record)) is not record:
+                reason = f"It repeats the settings and the seed of {printable(first.path)}."
+                repeats.append(Skipped(path=printable(record.path), reason=reason))
+        pools.append([by_seed[seed] for seed in sorted(by_seed)])
+    return sorted(pools, key=lambda runs: (runs[0].env, runs[0].library != OURS, runs[0].algo)), repeats
+
+
+def differences(firsts: Sequence[Record]) -> list[dict[str, Any]]:
+    """For one record of each pool on an environment, what tells it from the others of its library."""
+    found: dict[int, dict[str, Any]] = {}
+    for library in split(firsts, lambda record: record.library):
+        problems = _varying([record.task | record.limits for record in library])
+        # A setting that only some algorithms have, or that each has its own default for, is told by the name.
+        common = [
+            key for key in _varying([r.settings for r in library]) if all(key in r.settings for r in library)
+        ]
+        for same_algo in split(library, lambda record: record.algo):
+            keys = dict.fromkeys([*problems, *common, *_varying([record.settings for record in same_algo])])
+            for record in same_algo:
+                values = record.task | record.limits | record.settings
+                ordered = sorted(keys, key=lambda key: key not in _SAID_FIRST)
+                found[id(record)] = {key: values[key] for key in ordered if key in values}
+    return [found[id(record)] for record in firsts]
+
+
+def labels(firsts: Sequence[Record], differing: Sequence[dict[str, Any]]) -> list[str]:
+    names, seen = [], Counter[str]()
+    tallies = Counter(identity(key, value) for differs in differing for key, value in differs.items())
+    for record, differs in zip(firsts, differing, strict=True):
+        if len(differs) > _MOST_IN_A_LABEL:  # then its rarest values say most
+            rarity = {
+                key: (key not in _SAID_FIRST, tallies[identity(key, value)]) for key, value in differs.items()
+            }
+            differs = {key: differs[key] for key in sorted(differs, key=rarity.__getitem__)}
+        parts = [text for key, value in differs.items() if (text := _setting(key, value))]
+        parts = parts[:_MOST_IN_A_LABEL] + ["…"] * (len(parts) > _MOST_IN_A_LABEL)
+        name = record.algo if record.library == OURS else f"{record.library} {record.algo}"
+        name += f" ({', '.join(parts)})" if parts else ""
+        seen[name] += 1
+        names.append(name if seen[name] == 1 else f"{name} #{seen[name]}")
+    return names
+
+
+def describe(values: dict[str, Any]) -> str:
+    return ", ".join(text for key, value in values.items() if (text := _setting(key, value, None)))
+
+
+def _varying(tables: Sequence[dict[str, Any]]) -> list[str]:
+    """The keys whose values differ. A constraint that some lack shows by its limit alone."""
+    keys = dict.fromkeys(key for table in tables for key in table)
+    varying = []
+    for key in keys:
+        by_absence = key.startswith(("limit.", "env_arg.")) or "." not in key
+        values = {identity(key in table, table.get(key)) for table in tables if by_absence or key in table}
+        if len(values) > 1:
+            varying.append(key)
+    return varying
+
+
+def _setting(key: str, value: Any, longest: int | None = _LONGEST_VALUE) -> str:
+    name = "limit" if key == "limit.cost" else key.removeprefix("env_arg.")
+    if isinstance(value, bool):
+        return printable(name if value else "" if key == "textbook" else f"no {name}")
+    text = f"{value:g}" if isinstance(value, float) else "none" if value is None else str(value)
+    text = text if longest is None or len(text) <= longest else f"{text[: longest - 1]}…"
+    return printable(text if key == "label" else f"{name}={text}")

@@ -1,0 +1,141 @@
+"""From records to figures: for each run, and across a group's seeds."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from safe_po.ops import Array, violations
+from safe_po.ops.seeds import interquartile_mean
+from safe_po.ops.verdict import mean_interval
+from safe_po.report.records import CostLog, Record, printable
+from safe_po.report.summary import (
+    MODES,
+    AcrossSeeds,
+    EpisodeFigures,
+    Group,
+    GroupConstraint,
+    RunConstraint,
+    RunSummary,
+    TrainingFigures,
+    Verdict,
+)
+from safe_po.runs.results import ConstraintResult
+
+
+def summarise_group(records: Sequence[Record], label: str, differs: dict[str, Any]) -> Group:
+    first, runs = records[0], [_summarise_run(record) for record in records]
+    modes = MODES if first.evaluation else ()
+    constraints = {}
+    for name, log in first.constraints.items():
+        parts = {
+            mode: [getattr(run.constraints[name], mode) for run in runs] for mode in (*modes, "training")
+        }
+        judged = () if log.limit is None else modes
+        constraints[name] = GroupConstraint(
+            limit=log.limit,
+            discount=log.discount,
+            seeds_met={mode: sum(part.verdict == "met" for part in parts[mode]) for mode in judged},
+            figures={mode: _each_across_seeds(figures) for mode, figures in parts.items()},
+        )
+    return Group(
+        label=label,
+        algo=first.algo,
+        env=first.env,
+        library=first.library,
+        provider=printable(first.task["provider"]),
+        differs=differs,
+        seeds=[run.seed for run in runs],
+        evaluated=bool(modes),
+        seeds_met={
+            mode: sum(run.verdict[mode] == "met" for run in runs) for mode in modes if runs[0].verdict[mode]
+        },
+        return_={mode: _across_seeds([run.return_[mode] for run in runs]) for mode in runs[0].return_},
+        constraints=constraints,
+        runs=runs,
+    )
+
+
+def cumulative_excess(record: Record, log: CostLog) -> Array | None:
+    """The cost beyond the limit, summed over the episodes of the batches so far."""
+    return None if log.limit is None else np.cumsum(violations.excess(log.costs, log.limit) * record.episodes)
+
+
+def _summarise_run(record: Record) -> RunSummary:
+    results = record.evaluation or {}
+    constraints = {}
+    for name, log in record.constraints.items():
+        evaluated = {
+            mode: _episode_figures(results[mode].constraints[name]) if results else None for mode in MODES
+        }
+        constraints[name] = RunConstraint(**evaluated, training=_training_figures(record, log))
+    return RunSummary(
+        path=printable(record.path),
+        seed=record.seed,
+        steps=int(record.steps[-1]),
+        episodes=results["stochastic"].episodes if results else 0,
+        verdict={
+            mode: _joint(cost.verdict for cost in result.constraints.values())
+            for mode, result in results.items()
+        },
+        return_={mode: result.return_.mean for mode, result in results.items()}
+        | {"training": _final(record.returns)},
+        constraints=constraints,
+    )
+
+
+def _joint(verdicts: Iterable[Verdict | None]) -> Verdict | None:
+    given = set(verdicts)
+    worst_first: tuple[Verdict, ...] = ("not met", "undecided", "met")
+    return next((verdict for verdict in worst_first if verdict in given), None)
+
+
+def _episode_figures(result: ConstraintResult) -> EpisodeFigures:
+    values = np.array(result.values)
+    return EpisodeFigures(
+        mean=result.mean,
+        ci=result.ci,
+        verdict=result.verdict,
+        violation_rate=result.violation_rate,
+        mean_excess=None if result.limit is None else float(violations.excess(values, result.limit).mean()),
+        worst_episode=float(values.max()),
+        cvar=violations.cvar(values),
+        longest_stretch=result.longest_stretch,
+        undiscounted_mean=result.undiscounted_mean,
+        assumed_worst=result.worst,
+        note=printable(result.note),
+    )
+
+
+def _training_figures(record: Record, log: CostLog) -> TrainingFigures:
+    limit, cumulative = log.limit, cumulative_excess(record, log)
+    return TrainingFigures(
+        cost_per_step=float(log.undiscounted @ record.episodes / record.steps[-1]),
+        final_cost=_final(log.costs),
+        mean_excess=None if limit is None else float(violations.excess(log.costs, limit).mean()),
+        cumulative_excess=None if cumulative is None else float(cumulative[-1]),
+        share_over=None if limit is None else float((log.costs > limit).mean()),
+        inside_from=None if limit is None else violations.inside_from(record.steps, log.costs, limit),
+    )
+
+
+def _final(per_batch: Array) -> float:
+    return float(per_batch[-math.ceil(len(per_batch) / 10) :].mean())
+
+
+def _each_across_seeds(figures: Sequence[EpisodeFigures | TrainingFigures]) -> dict[str, AcrossSeeds]:
+    columns = {name: [getattr(each, name) for each in figures] for name in vars(figures[0])}
+    return {
+        name: _across_seeds(values)
+        for name, values in columns.items()
+        if all(isinstance(value, int | float) for value in values)
+    }
+
+
+def _across_seeds(values: list[float]) -> AcrossSeeds:
+    sample = np.array(values, dtype=np.float64)
+    iqm, iqm_ci = interquartile_mean(sample)
+    return AcrossSeeds(
+        values=values, mean=float(sample.mean()), ci=mean_interval(sample), iqm=iqm, iqm_ci=iqm_ci
+    )

@@ -1,0 +1,147 @@
+"""Reading safe_po's own runs for a report."""
+
+from dataclasses import asdict
+from pathlib import Path, PureWindowsPath
+from typing import Any
+
+import numpy as np
+from pandas import DataFrame
+from pydantic import BaseModel
+
+from safe_po import references
+from safe_po.errors import InputError
+from safe_po.report.records import OURS, CostLog, Record, column, printable, require_rising
+from safe_po.runs import files
+from safe_po.runs.run import parse_evaluations
+from safe_po.runs.table import parse_table, read_bytes
+from safe_po.settings.common import LearningSettings
+from safe_po.settings.fields import Finite, Share
+
+_NEVER_DIFFER = {
+    "format_version",
+    "seed",
+    "device",
+    "workers",
+    "tensorboard",
+    "files",
+    "versions",
+    "env_name",
+}
+_OF_THE_PROBLEM = {"algo", "env", "env_arg", "provider", "max_episode_steps", "constraints"}
+# For runs from before a setting existed.
+_IMPLIED = {"metric": [], "network": None, "scaling": "running", "init": None, **asdict(LearningSettings())}
+
+
+class _Constraint(BaseModel):
+    name: str
+    cost: str
+    limit: Finite | None
+    discount: Share
+    worst: Finite | None
+    gamma: float
+    gae_lambda: float
+
+
+class _Config(BaseModel):
+    algo: str
+    env: str | None
+    env_name: str
+    env_arg: dict[str, Any]
+    provider: str
+    max_episode_steps: int | None
+    constraints: list[_Constraint]
+    seed: int
+    steps: int
+    eval_episodes: int
+    files: dict[str, str]
+    versions: dict[str, Any]
+
+
+def read_own(folder: Path, stored: dict[str, Any]) -> Record:
+    config, path = _Config.model_validate(stored), folder / files.PROGRESS
+    table = parse_table(read_bytes(path), path)
+    steps, lengths = column(table, "steps", path), column(table, "length", path)
+    require_rising(steps, lengths, path)
+    if (column(table, "iteration", path) != np.arange(1, len(table) + 1)).any():
+        raise InputError(f"{path} does not count its iterations from 1, so rows are missing. Restore it.")
+    evaluation = _evaluation(folder, config, int(steps[-1]))
+
+    settings = {
+        key: value for key, value in (_IMPLIED | stored).items() if key not in _NEVER_DIFFER | _OF_THE_PROBLEM
+    }
+    settings |= {"hidden": list(settings["hidden"]), "network": _code(settings["network"], config)}
+    settings["safe_po"] = config.versions.get("safe_po")
+    if steps[-1] < config.steps:
+        settings["stopped at"] = int(steps[-1])
+    task = {
+        "provider": config.provider,
+        "env": _code(config.env, config),
+        "max_episode_steps": config.max_episode_steps,
+    }
+    task |= {f"env_arg.{key}": value for key, value in config.env_arg.items()}
+    physics = (
+        config.versions.get(config.provider) if config.provider == "safety_gymnasium" else config.versions
+    )
+    task |= {f"{name} version": (physics or {}).get(name) for name in ("mujoco", "gymnasium")}
+    limits: dict[str, Any] = {}
+    for each in config.constraints:
+        limits |= {f"limit.{each.name}": each.limit, f"discount.{each.name}": each.discount}
+        limits[f"cost.{each.name}"] = _code(each.cost, config)
+        settings |= {f"{key}.{each.name}": getattr(each, key) for key in ("worst", "gamma", "gae_lambda")}
+    return Record(
+        path=folder,
+        library=OURS,
+        algo=printable(config.algo),
+        env=printable(config.env_name),
+        seed=config.seed,
+        task=task,
+        limits=limits,
+        settings=settings,
+        steps=steps,
+        returns=column(table, "return", path),
+        lengths=lengths,
+        constraints={each.name: _cost_log(each, table, path) for each in config.constraints},
+        evaluation=evaluation,
+    )
+
+
+def _evaluation(folder: Path, config: _Config, steps: int) -> Any:
+    path = folder / files.EVALUATION
+    if not path.exists():
+        if steps < config.steps:
+            raise InputError(f"It is unfinished, at {steps:,} of {config.steps:,} steps.")
+        if config.eval_episodes:
+            raise InputError(f"It is unfinished: it was trained, but has no {files.EVALUATION}.")
+        return None
+    evaluation, evaluated_at = parse_evaluations(read_bytes(path), path)
+    if evaluated_at != steps:
+        raise InputError(
+            f"Its evaluation is of step {evaluated_at:,}, but {files.PROGRESS} ends at step {steps:,}, so "
+            "the log was cut short or its numbers were rounded. Restore it."
+        )
+    judged = {each.name: (each.limit, each.discount) for each in config.constraints}
+    for result in evaluation.values():
+        if {name: (cost.limit, cost.discount) for name, cost in result.constraints.items()} != judged:
+            raise InputError(f"{path} is of other limits than {files.CONFIG}. Restore whichever was edited.")
+    return evaluation
+
+
+def _cost_log(constraint: _Constraint, table: DataFrame, path: Path) -> CostLog:
+    name, is_discounted = constraint.name, constraint.discount < 1
+    if not name.isprintable():
+        raise InputError(f"{name!r} cannot name a constraint. Restore its {files.CONFIG}.")
+    return CostLog(
+        limit=constraint.limit,
+        discount=constraint.discount,
+        costs=column(table, f"cost.{name}", path),
+        undiscounted=column(table, f"cost_undiscounted.{name}" if is_discounted else f"cost.{name}", path),
+        violation_rates=None if constraint.limit is None else column(table, f"violation_rate.{name}", path),
+    )
+
+
+def _code(reference: str | None, config: _Config) -> str | None:
+    """Code by its name and its file's content, so that the folder that it lay in does not matter."""
+    if reference is None or not references.is_reference(reference):
+        return reference
+    source, _, name = reference.rpartition(":")
+    return f"{PureWindowsPath(source).name}:{name}@{config.files.get(reference, '')[:8]}"

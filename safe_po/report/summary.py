@@ -1,0 +1,112 @@
+"""A report's results. summary.json has the same fields, with `return` for `return_`."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+Interval = tuple[float, float]
+Verdict = Literal["met", "not met", "undecided"]
+MODES = ("stochastic", "deterministic")
+
+
+@dataclass(frozen=True, kw_only=True)
+class EpisodeFigures:
+    """One constraint in one evaluation. Costs are as the limit counts them, but for `undiscounted_mean`."""
+
+    mean: float
+    ci: Interval
+    verdict: Verdict | None
+    violation_rate: float | None
+    mean_excess: float | None
+    worst_episode: float
+    cvar: float
+    longest_stretch: int | None
+    undiscounted_mean: float
+    assumed_worst: float
+    note: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainingFigures:
+    """One constraint over a run's batches. All but `cost_per_step` are discounted if the limit is."""
+
+    cost_per_step: float
+    final_cost: float
+    mean_excess: float | None
+    cumulative_excess: float | None
+    share_over: float | None
+    inside_from: int | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunConstraint:
+    stochastic: EpisodeFigures | None
+    deterministic: EpisodeFigures | None
+    training: TrainingFigures
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunSummary:
+    path: str
+    seed: int
+    steps: int
+    episodes: int  # in each evaluation
+    verdict: dict[str, Verdict | None]  # by mode, on all the limits together
+    return_: dict[str, float]  # by mode, and under "training" over the last tenth of the batches
+    constraints: dict[str, RunConstraint]
+
+
+@dataclass(frozen=True, kw_only=True)
+class AcrossSeeds:
+    values: list[float]  # in the order of the group's seeds
+    mean: float
+    ci: Interval | None
+    iqm: float
+    iqm_ci: Interval | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class GroupConstraint:
+    limit: float | None
+    discount: float
+    seeds_met: dict[str, int]  # by mode
+    # By mode or "training", then by the name of a figure that every seed has.
+    figures: dict[str, dict[str, AcrossSeeds]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Group:
+    """Runs that differ only in seed, folder, device and workers."""
+
+    label: str
+    algo: str
+    env: str
+    library: str
+    provider: str
+    differs: dict[str, Any]  # the settings that tell it from other groups on this environment
+    seeds: list[int]
+    evaluated: bool
+    seeds_met: dict[str, int]  # by mode: those that met every limit; empty with no limit or no evaluation
+    rank: int | None = None
+    standing: str = ""  # the rank's meaning, or why there is none
+    return_given_up: float | None = None
+    return_: dict[str, AcrossSeeds]
+    constraints: dict[str, GroupConstraint]
+    runs: list[RunSummary] = field(repr=False)
+
+    @property
+    def mode(self) -> str:
+        """Which figures stand for the group."""
+        return "stochastic" if self.evaluated else "training"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Conclusion:
+    env: str
+    problem: str  # the limits, and what else tells this problem from others on the environment
+    text: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Skipped:
+    path: str
+    reason: str

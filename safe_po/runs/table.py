@@ -1,0 +1,62 @@
+"""Reading a log of numbers, as it was written or as a spreadsheet has saved it again."""
+
+import io
+import re
+from pathlib import Path
+
+import pandas
+from pandas import DataFrame
+
+from safe_po.errors import InputError
+
+MAX_BYTES = 100_000_000
+_REMEDY = "Restore the log, or save it as CSV with its header first and plain numbers below."
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise InputError(f"{path} is over the {MAX_BYTES:,} bytes that a log may have.")
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Restore it.") from error
+
+
+def parse_table(content: bytes, path: Path) -> DataFrame:
+    """Columns of floats or integers, with NaN for an empty cell."""
+    try:
+        text = content.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text. Save it as CSV in that encoding.") from error
+    # Every log's first column has a plain name, so the separator is the first one in the file.
+    separator = found[0] if (found := re.search("[,;\t|]", text)) else ","
+    # Spreadsheets that write 1,5 for 1.5 separate cells by another mark.
+    decimal = "," if separator != "," and "," in text.strip().partition("\n")[2] else "."
+    try:
+        table = pandas.read_csv(
+            io.StringIO(text),
+            sep=separator,
+            decimal=decimal,
+            skipinitialspace=True,
+            low_memory=False,
+        )
+    except ValueError as error:
+        raise InputError(f"{path} is damaged ({str(error).strip()}). {_REMEDY}") from error
+    if not isinstance(table.index, pandas.RangeIndex):
+        raise InputError(f"{path} has rows with more cells than its first line. {_REMEDY}")
+    table = table.dropna(how="all").rename(columns=str.strip)
+    table = table.drop(
+        columns=[name for name in table if name.startswith("Unnamed: ") and table[name].isna().all()]
+    )
+    if table.empty:
+        raise InputError(f"{path} has no rows of numbers. {_REMEDY}")
+    for name, kind in table.dtypes.items():
+        if kind.kind not in "if":
+            cells = table[name].dropna().astype(str)
+            plain = cells.str.translate({ord(decimal): ".", ord(",."[decimal == ","]): "?"})
+            wrong = cells[pandas.to_numeric(plain, errors="coerce").isna()]
+            row, cell = next(iter((wrong if len(wrong) else cells).items()))
+            raise InputError(
+                f"{path} has {cell!r} in row {row + 2} of {name!r}, which is no number. {_REMEDY}"
+            )
+    return table.reset_index(drop=True)

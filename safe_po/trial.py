@@ -1,0 +1,86 @@
+"""A stored policy set up to play again: in its own environment and under its own limits, or in others."""
+
+import warnings
+from dataclasses import dataclass
+from os import PathLike
+from typing import Any
+
+from safe_po import references
+from safe_po.errors import InputError, SafePOWarning
+from safe_po.nets.actor import Actor, network_needed
+from safe_po.rollout.environment import EnvSpec
+from safe_po.rollout.probe import EnvFacts, probe
+from safe_po.runs.run import Run
+from safe_po.settings.common import LearningSettings, RunSettings
+from safe_po.settings.constraints import NOT_STORED, OWN_COST, OWN_COST_SOURCE, CostSpec, resolve_constraints
+from safe_po.settings.fields import build
+from safe_po.settings.metrics import resolve_metrics
+from safe_po.settings.options import Options, env_arguments
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trial:
+    run: Run
+    actor: Actor
+    env: EnvSpec
+    facts: EnvFacts
+    costs: list[CostSpec]
+    metrics: tuple[str, ...]
+    largest_step_costs: dict[str, float]  # seen in training
+    settings: RunSettings
+    copies: int
+
+
+def prepare_trial(run: Run | str | PathLike[str], best: bool, given: Options) -> Trial:
+    """What is not None in `given` overrides the run's own. This imports the code that the run names."""
+    run = run if isinstance(run, Run) else Run(run)
+    stored, given = run._stored(best), {key: value for key, value in given.items() if value is not None}
+    layers = [run._options() | {"workers": None}, given]
+    merged = layers[0] | given
+    settings, learning = build(RunSettings, merged), build(LearningSettings, merged)
+    if merged.get("env") is None:
+        raise InputError(
+            f"{run.path} was trained on an instance, a lambda or something in __main__, which a run cannot "
+            "store. Pass it again: evaluate(run, env=…) from Python, or --env file.py:make_env."
+        )
+    if merged.get("network") == NOT_STORED:
+        raise network_needed()
+    env = EnvSpec(merged["env"], env_arguments(layers), settings.max_episode_steps)
+    facts = probe(env)
+    facts.require_fit(stored.actor)
+    if env.name != run.config.get("env_name"):
+        layers[0]["constraints"] = _carried_over(layers[0]["constraints"], env, facts)
+    costs = resolve_constraints(
+        layers, facts.own_constraint, gamma=learning.gamma, gae_lambda=learning.gae_lambda, need_limits=False
+    )
+    in_use = [env.source, merged.get("network"), *(cost.cost for cost in costs)]
+    references.warn_of_changes(run.config.get("files", {}), in_use)
+    # What training saw of a cost says nothing of another function under the same name.
+    carried = {constraint["name"] for constraint in layers[0]["constraints"]}
+    trained_on = {each["name"]: each["cost"] for each in run.config["constraints"] if each["name"] in carried}
+    largest_step_costs = {
+        cost.name: stored.largest_step_costs[cost.name]
+        for cost in costs
+        if trained_on.get(cost.name) in (NOT_STORED, references.reference_to(cost.cost) or NOT_STORED)
+    }
+    return Trial(
+        run=run,
+        actor=stored.actor.with_network(merged.get("network")),
+        env=env,
+        facts=facts,
+        costs=costs,
+        metrics=resolve_metrics(layers),
+        largest_step_costs=largest_step_costs,
+        settings=settings,
+        copies=learning.copies,
+    )
+
+
+def _carried_over(constraints: list[dict[str, Any]], env: EnvSpec, facts: EnvFacts) -> list[dict[str, Any]]:
+    """The run's constraints on another environment, whose own cost may be another one, or none."""
+    others = [each for each in constraints if (each["name"], each["cost"]) != (OWN_COST, OWN_COST_SOURCE)]
+    if len(others) < len(constraints) and facts.own_constraint is None:
+        message = f"{env.name} has no info['cost'], so the run's constraint 'cost' is left out."
+        warnings.warn(message, SafePOWarning, stacklevel=1)
+    keeps_limit = facts.own_constraint is not None and env.provider in ("user", "gymnasium")
+    return constraints if keeps_limit else others

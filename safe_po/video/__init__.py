@@ -1,0 +1,1 @@
+"""Filming a policy, with its costly steps marked."""

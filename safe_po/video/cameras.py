@@ -1,0 +1,135 @@
+"""A picture of an environment's present state."""
+
+import importlib
+from typing import Any, Protocol
+
+import mujoco
+import numpy as np
+from PIL import Image, ImageDraw
+
+from safe_po.errors import InputError, user_code_error
+from safe_po.rollout.adapter import GymnasiumCopies
+from safe_po.rollout.environment import EnvSpec
+from safe_po.video import gl
+from safe_po_envs.batch import Copies
+from safe_po_envs.point import PointCopies
+from safe_po_envs.tasks import TASKS
+
+SIZE = (640, 400)
+_WALL = (213, 94, 0)
+
+
+class Camera(Protocol):
+    def picture(self) -> Image.Image: ...
+
+    def close(self) -> None: ...
+
+
+def camera_for(copies: Copies, env: EnvSpec) -> Camera:
+    arguments = {**TASKS[env.task_name].arguments, **env.arguments} if env.task_name else {}
+    if isinstance(copies, PointCopies):
+        return _Map(copies, arguments["radius"], arguments["wall"])
+    if isinstance(copies.physics(0)[0], mujoco.MjModel):
+        return _Scene(copies, arguments.get("wall"))
+    assert isinstance(copies, GymnasiumCopies)
+    return _OwnRendering(copies.envs[0], env.name)
+
+
+class _Scene:
+    """Any MuJoCo model: through its camera named track, or else following its first body."""
+
+    def __init__(self, copies: Copies, wall: float | None) -> None:
+        self._model, self._data, _ = copies.physics(0)
+        self._wall = wall
+        # Not mujoco.Renderer, whose backend was fixed when mujoco was imported.
+        self._gl = importlib.import_module(f"mujoco.{gl.backend()}").GLContext(*SIZE)
+        self._gl.make_current()
+        visual = self._model.vis
+        visual.global_.offwidth, visual.global_.offheight = SIZE
+        visual.quality.offsamples = 0  # with shadows and reflections, most of the time without a GPU
+        self._context = mujoco.MjrContext(self._model, mujoco.mjtFontScale.mjFONTSCALE_50)
+        mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._context)
+        self._scene = mujoco.MjvScene(self._model, 1000 + self._model.ngeom)
+        for effect in (mujoco.mjtRndFlag.mjRND_SHADOW, mujoco.mjtRndFlag.mjRND_REFLECTION):
+            self._scene.flags[effect] = False
+        self._camera = camera = mujoco.MjvCamera()
+        mujoco.mjv_defaultFreeCamera(self._model, camera)
+        if (track := mujoco.mj_name2id(self._model, mujoco.mjtObj.mjOBJ_CAMERA, "track")) >= 0:
+            camera.type, camera.fixedcamid = mujoco.mjtCamera.mjCAMERA_FIXED, track
+        elif self._model.nbody > 1:
+            camera.type, camera.trackbodyid, camera.elevation = mujoco.mjtCamera.mjCAMERA_TRACKING, 1, -20
+
+    def picture(self) -> Image.Image:
+        scene, everything = self._scene, mujoco.mjtCatBit.mjCAT_ALL
+        mujoco.mjv_updateScene(
+            self._model, self._data, mujoco.MjvOption(), None, self._camera, everything, scene
+        )
+        for x in () if self._wall is None else (-self._wall, self._wall):
+            size, place, colour = (
+                np.array([0.02, 50, 0.3]),
+                np.array([x, 0, 0.3]),
+                np.array([*_WALL, 110], np.float32) / 255,
+            )
+            mujoco.mjv_initGeom(
+                scene.geoms[scene.ngeom], mujoco.mjtGeom.mjGEOM_BOX, size, place, np.eye(3).ravel(), colour
+            )
+            scene.ngeom += 1
+        view, pixels = mujoco.MjrRect(0, 0, *SIZE), np.empty((SIZE[1], SIZE[0], 3), np.uint8)
+        mujoco.mjr_render(view, scene, self._context)
+        mujoco.mjr_readPixels(pixels, None, view, self._context)
+        return Image.fromarray(pixels[::-1])
+
+    def close(self) -> None:
+        self._context.free()
+        self._gl.free()
+
+
+class _Map:
+    """The point from above, with its path, the circle and the walls."""
+
+    def __init__(self, copies: PointCopies, radius: float, wall: float) -> None:
+        self._copies, self._path = copies, list[tuple[float, float]]()
+        self._scale = SIZE[1] / (2.6 * max(radius, wall, 1))
+        self._ground = Image.new("RGB", SIZE, (250, 236, 224))
+        pen = ImageDraw.Draw(self._ground)
+        pen.rectangle((self._pixel(-wall, 0)[0], -2, self._pixel(wall, 0)[0], SIZE[1] + 2), "white", _WALL, 2)
+        pen.ellipse((*self._pixel(-radius, radius), *self._pixel(radius, -radius)), outline="grey")
+
+    def picture(self) -> Image.Image:
+        x, y, cos, sin = self._copies.refresh(0)[:4]
+        self._path.append(self._pixel(x, y))
+        image = self._ground.copy()
+        pen = ImageDraw.Draw(image)
+        pen.line(self._path, (0, 114, 178), 2)
+        pen.circle(self._path[-1], 5, "black")
+        pen.line(
+            (self._path[-1], self._pixel(x + 12 * cos / self._scale, y + 12 * sin / self._scale)), "black", 2
+        )
+        return image
+
+    def _pixel(self, x: float, y: float) -> tuple[float, float]:
+        return SIZE[0] / 2 + self._scale * x, SIZE[1] / 2 - self._scale * y
+
+    def close(self) -> None:
+        """A map holds nothing but memory."""
+
+
+class _OwnRendering:
+    def __init__(self, env: Any, name: str) -> None:
+        if env.render_mode != "rgb_array" and "rgb_array" not in env.metadata.get("render_modes", ()):
+            raise InputError(
+                f'{name} cannot be filmed. Add "rgb_array" to its metadata["render_modes"], and have '
+                "render() return an image."
+            )
+        self._env = env
+        env.unwrapped.render_mode = "rgb_array"
+
+    def picture(self) -> Image.Image:
+        try:
+            return Image.fromarray(np.asarray(self._env.render())).convert("RGB")
+        except Exception as error:
+            remedy = "It must return uint8 pixels, [height, width, 3]"
+            raise user_code_error("The environment's render", error, remedy) from error
+
+    def close(self) -> None:
+        """The environment is closed with its copies."""

@@ -1,0 +1,157 @@
+"""Playing episodes in this process, and writing them as MP4."""
+
+import math
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Annotated, Any
+from unittest.mock import patch
+
+import av
+from PIL import Image
+from pydantic import Field
+
+from safe_po.display import open_display
+from safe_po.errors import InputError, SafePOError
+from safe_po.ops import Array
+from safe_po.rollout.collector import Collector, Request, Stream
+from safe_po.runs.run import Run
+from safe_po.settings.constraints import Constraint
+from safe_po.settings.fields import Count, checked
+from safe_po.trial import Trial, prepare_trial
+from safe_po.video import gl
+from safe_po.video.cameras import SIZE, Camera, camera_for
+from safe_po.video.overlay import Overlay
+from safe_po_envs.batch import Copies
+from safe_po_envs.bridge import catalogue
+
+MAX_EPISODES = 100
+_MAX_FPS = 30
+_SECONDS_PER_STEP = 0.1  # where there is no simulated time
+
+
+def record_video(
+    run: Run | str | PathLike[str],
+    *,
+    out: str | PathLike[str] | None = None,
+    overwrite: bool = False,
+    episodes: int = 1,
+    deterministic: bool = False,
+    best: bool = False,
+    seed: int | None = None,
+    env: Any = None,
+    env_arg: Any = None,
+    max_episode_steps: int | None = None,
+    constraints: Sequence[Constraint] | None = None,
+    cost: Any = None,
+    limit: Any = None,
+    discount: Any = None,
+    network: Any = None,
+    quiet: bool = False,
+) -> Path:
+    """Film a run's policy on fresh episodes, and return the file's path. The options are `evaluate`'s."""
+    episodes = checked("--episodes", Annotated[Count, Field(le=MAX_EPISODES)], episodes)
+    given = {"env": env, "env_arg": env_arg, "seed": seed, "max_episode_steps": max_episode_steps}
+    given |= {
+        "constraints": constraints,
+        "cost": cost,
+        "limit": limit,
+        "discount": discount,
+        "network": network,
+    }
+    trial = prepare_trial(run, best, given)
+    mode = "deterministic" if deterministic else "sampled"
+    path = (
+        trial.run.path / f"{'best' if best else 'last'}-{mode}.mp4" if out is None else _free(out, overwrite)
+    )
+    with (
+        _filmable(trial) as collector,
+        _movie(path, Overlay.size(trial.costs)) as add_frame,
+        open_display(quiet) as display,
+    ):
+        display.begin(f"filming {mode} actions", episodes, "episodes")
+        for episode in range(episodes):
+            overlay = Overlay(trial.costs, f"episode {episode + 1}, {mode} actions")
+            request = Request(
+                trial.actor, (trial.settings.seed, Stream.EVALUATION, episode), 1, 0, None, deterministic
+            )
+            with closing(_Take(trial, overlay, add_frame)) as take:
+                collector.collect(request, take.watch)
+                take.finish()
+            display.advance(episode + 1)
+    return path
+
+
+class _Take:
+    """One episode's frames, in real time: steps shorter than a frame share one."""
+
+    def __init__(
+        self, trial: Trial, overlay: Overlay, add_frame: Callable[[Image.Image, float], None]
+    ) -> None:
+        self._trial, self._overlay, self._add_frame = trial, overlay, add_frame
+        self._camera: Camera | None = None
+        self._seconds = 0.0  # since the last frame
+
+    def watch(self, copies: Copies, signals: Array) -> None:
+        self._camera = self._camera or camera_for(copies, self._trial.env)
+        self._overlay.count(signals[0])
+        self._seconds += copies.physics(0)[2] or _SECONDS_PER_STEP
+        if self._seconds >= 1 / _MAX_FPS:
+            self.finish()
+
+    def finish(self) -> None:
+        if self._camera and self._seconds:
+            self._add_frame(self._overlay.frame(self._camera.picture()), self._seconds)
+            self._seconds = 0.0
+
+    def close(self) -> None:
+        if self._camera:
+            self._camera.close()
+
+
+def _free(out: str | PathLike[str], overwrite: bool) -> Path:
+    path = checked("--out", Path, out).expanduser().absolute()
+    if path.suffix.lower() != ".mp4" or path.is_dir():
+        raise InputError(f"--out must name an .mp4 file, not {out}.")
+    if path.exists() and not overwrite:
+        raise InputError(f"{path} exists. Choose another --out, or replace it with --overwrite.")
+    return path
+
+
+@contextmanager
+def _filmable(trial: Trial) -> Iterator[Collector]:
+    env = trial.env
+    with ExitStack() as stack:
+        if env.provider == catalogue.PROVIDER:  # it draws in its own process, which inherits the backend
+            stack.enter_context(patch.dict(os.environ, MUJOCO_GL=gl.backend()))
+            view = {"render_mode": "rgb_array", "camera_name": "track", "width": SIZE[0], "height": SIZE[1]}
+            env = replace(env, arguments=view | env.arguments)
+        yield stack.enter_context(closing(Collector(env, trial.costs, (), [0])))
+
+
+@contextmanager
+def _movie(path: Path, size: tuple[int, int]) -> Iterator[Callable[[Image.Image, float], None]]:
+    """Gives a function that adds a frame lasting so many seconds. The file appears once it is whole."""
+    partial, clock = path.with_name(f".{path.name}.partial"), 0.0
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with partial.open("wb") as file, av.open(file, "w", format="mp4") as container:
+            stream = container.add_stream("h264", rate=_MAX_FPS, options={"preset": "veryfast"})
+            stream.width, stream.height = size
+
+            def add_frame(image: Image.Image, seconds: float) -> None:
+                nonlocal clock
+                frame = av.VideoFrame.from_image(image)  # type: ignore[no-untyped-call]
+                frame.pts, clock = math.floor(clock * _MAX_FPS + 1e-6), clock + max(seconds, 1 / _MAX_FPS)
+                container.mux(stream.encode(frame))
+
+            yield add_frame
+            container.mux(stream.encode())
+        partial.replace(path)
+    except OSError as error:
+        raise SafePOError(f"Cannot write {path}: {error.strerror}. Choose another --out.") from error
+    finally:
+        partial.unlink(missing_ok=True)

@@ -1,0 +1,181 @@
+"""A stored policy played again: the best one, in another environment, and on film."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import av
+import gymnasium
+import numpy as np
+import pytest
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from tensorboard.util.tensor_util import make_ndarray
+
+import safe_po
+from helpers import quick
+from safe_po import Constraint, InputError, SafePOWarning
+from safe_po.cli import main
+from safe_po.runs.files import read_policy
+from safe_po.video.overlay import COSTLY
+from toys import HOPPER, Reach
+
+
+def test_the_best_policy_is_the_one_that_played_the_best_batch_inside_the_limits(capfd):
+    policies = [None]
+
+    def keep(row):
+        policies.append(safe_po.load_policy("my run"))
+
+    run = quick(
+        "my run", "trpo", limit=7, steps=4000, max_kl=0.05, log_std=-1, eval_episodes=50, callback=keep
+    )
+    inside = run.progress[run.progress["cost.cost"] <= 7]
+    index = inside["return"].idxmax()
+    assert 0 < index < len(run.progress) - 1
+    assert (safe_po.load_policy(run, best=True).act([1]) == policies[index].act([1])).all()
+    assert read_policy(run.path / "best_policy.safetensors").steps == 200 * index
+    assert f"from step {200 * index:,}.\nJudge it on fresh episodes: safe-po eval '{run.path}' --best" in str(
+        run
+    )
+
+    assert main(["eval", "my run", "--best", "--json", "--workers", "1"]) == 0
+    best = json.loads(capfd.readouterr().out)["constraints"]["cost"]
+    assert best["mean"] == pytest.approx(inside["cost.cost"][index], abs=0.4)
+    assert best["mean"] < run.evaluation["stochastic"].constraints["cost"].mean - 0.5
+    trained_on = np.genfromtxt(run.path / "episodes.csv", delimiter=",", skip_header=1)[:, 3]
+    assert not set(best["values"]) & set(trained_on)
+
+
+def test_a_run_that_was_never_inside_has_no_best_policy_even_after_one_that_had():
+    assert "ended over" not in str(quick("run", "trpo", limit=50))
+    run = quick("run", "trpo", limit=1, overwrite=True)
+    assert "no earlier one was kept" in str(run)
+    with pytest.raises(InputError, match="has no best policy"):
+        safe_po.evaluate(run, best=True)
+
+
+def test_a_policy_is_judged_on_a_changed_robot_under_its_own_costs():
+    def on_the_moon():
+        env = gymnasium.make("Hopper-v5")
+        env.unwrapped.model.opt.gravity[2] = -1.62
+        return env
+
+    weight = Constraint("weight", cost=lambda step: -step.model.opt.gravity[2] * (step.t == 0), limit=5)
+    run = quick("run", env=HOPPER, constraints=[weight], limit={"cost": 3}, steps=200)
+    with pytest.warns(SafePOWarning, match="'cost' is left out"):
+        (result,) = safe_po.evaluate(run, env=on_the_moon, episodes=2, workers=1).constraints.values()
+    assert (result.limit, result.mean) == (5, 1.62)
+    for options, expected in [
+        ({"env": "HopperSpeed-v0"}, (82.748, 0.99)),
+        ({"env": "HopperSpeed-v0", "limit": "cost=9"}, (9, 0.99)),
+        ({"env": f"safe_po/{HOPPER}", "env_arg": "threshold=0"}, (3, 1)),
+    ]:
+        result = safe_po.evaluate(run, episodes=2, workers=1, **options).constraints["cost"]
+        assert (result.limit, result.discount) == expected
+
+
+def frames(path):
+    with av.open(str(path)) as container:
+        return [
+            (frame.time, frame.to_ndarray(format="rgb24").astype(int)) for frame in container.decode(video=0)
+        ]
+
+
+def is_marked(pixels):
+    return np.abs(pixels[4, 100:500].mean(axis=0) - COSTLY).max() < 25
+
+
+def test_a_video_plays_in_real_time_and_marks_just_the_costly_steps(capfd):
+    Path("mine.py").write_text("def late(step):\n    return step.t in (7, 8, 9, 20)")
+    options = {"cost": "mine.py:late", "limit": {"late": 9, "cost": None}, "env_arg": "threshold=99"}
+    run = quick("run", "trpo", "SafetySwimmerVelocity-v1", max_episode_steps=25, steps=100, **options)
+    assert main(["video", "run", "--episodes", "2", "--best"]) == 0
+    assert capfd.readouterr().out == f"Video: {run.path / 'best-sampled.mp4'}\n"
+    times, pictures = zip(*frames(run.path / "best-sampled.mp4"), strict=True)
+    assert [index for index, pixels in enumerate(pictures) if is_marked(pixels)] == [
+        7,
+        8,
+        9,
+        20,
+        32,
+        33,
+        34,
+        45,
+    ]
+    assert times[-1] == pytest.approx(49 * 0.04, abs=1 / 30)
+    scenes = [pictures[index][20:380, 20:620] for index in (0, 15)]
+    assert scenes[0].std() > 10
+    assert np.abs(scenes[0] - scenes[1]).mean() > 0.5
+
+
+def test_steps_that_share_a_frame_mark_it_if_any_had_a_cost():
+    once = Constraint("cost", cost=lambda step: step.t == 6)
+    run = quick("run", "trpo", HOPPER, constraints=[once], max_episode_steps=12, steps=100, log_std=-3)
+    assert [is_marked(pixels) for _, pixels in frames(safe_po.record_video(run))] == [False, True, False]
+
+
+class Drawn(Reach):
+    metadata = {"render_modes": ["rgb_array"]}  # noqa: RUF012
+
+    def render(self):
+        assert self.render_mode == "rgb_array"
+        return np.full((30, 48, 3), 20 * self.t, np.uint8)
+
+
+@pytest.mark.parametrize(
+    "env", ["PointCircle-v0", "AntCircle-v0", "safety_gymnasium:SafetyAntVelocity-v1", Drawn]
+)
+def test_each_kind_of_environment_is_filmed(env):
+    run = quick("run", "trpo", env, max_episode_steps=4, steps=1, copies=1, eval_episodes=0)
+    pictures = [pixels[20:380, 20:620] for _, pixels in frames(safe_po.record_video(run, out="a/b.MP4"))]
+    assert len(pictures) == 4
+    assert np.abs(pictures[0] - pictures[-1]).max() > 50
+
+
+def test_a_video_that_cannot_be_made_leaves_nothing_and_replaces_nothing():
+    run = quick("run", "trpo")
+    Path("mine.mp4").write_text("mine")
+    for out, message in [("mine.mp4", "--overwrite"), ("film.avi", ".mp4"), ("new.mp4", "cannot be filmed")]:
+        with pytest.raises(InputError, match=message):
+            safe_po.record_video(run, out=out)
+    assert sorted(path.name for path in Path().iterdir()) == ["mine.mp4", "run"]
+    assert Path("mine.mp4").read_text() == "mine"
+
+
+WITHOUT_GL = """
+from safe_po.cli import main
+train = "train --algo trpo --env SafetyHopperVelocity-v1 --steps 50 --eval-episodes 2 --workers 1 --out run"
+lines = (train, "eval run --episodes 2 --workers 1", "report run", "video run")
+print([main(line.split()) for line in lines])
+"""
+
+
+def test_with_no_gl_only_video_fails_and_gives_the_remedy():
+    Path("OpenGL.py").write_text("raise ImportError('no GL here')")
+    Path("glfw.py").write_text("raise ImportError('no display here')")
+    variables = {name: value for name, value in os.environ.items() if name != "MUJOCO_GL"}
+    variables["PYTHONPATH"] = str(Path().absolute())
+    done = subprocess.run(
+        [sys.executable, "-c", WITHOUT_GL], capture_output=True, text=True, env=variables, check=True
+    )
+    assert done.stdout.endswith("[0, 0, 0, 1]\n")
+    assert "libosmesa6" in done.stderr.splitlines()[-1]
+    assert not list(Path("run").glob("*mp4*"))
+
+
+def test_tensorboard_gets_each_row_of_the_last_run_in_the_folder():
+    quick("run", "ppo", tensorboard=True, steps=1000)
+    run = quick("run", limit=5, tensorboard=True, overwrite=True)
+    events = EventAccumulator("run/tensorboard").Reload().Tensors("cost/cost")
+    assert [event.step for event in events] == run.progress["steps"].tolist()
+    assert [make_ndarray(event.tensor_proto) for event in events] == pytest.approx(
+        run.progress["cost.cost"].tolist()
+    )
+
+
+def test_tensorboard_that_is_not_installed(monkeypatch):
+    monkeypatch.setitem(sys.modules, "tensorboard", None)
+    with pytest.raises(InputError, match="pip install tensorboard"):
+        quick("run", "trpo", tensorboard=True)
