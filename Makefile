@@ -23,6 +23,7 @@ lint: $(INSTALLED)
 benchmark: safety-gymnasium
 	$(BIN)/python scripts/benchmark_speed.py $(ARGS)
 	$(BIN)/python scripts/benchmark_collection.py
+	$(BIN)/python scripts/benchmark_report.py
 
 safety-gymnasium: $(INSTALLED)
 	$(BIN)/safe-po setup safety-gymnasium $(if $(PYTHON310),--python "$(PYTHON310)")

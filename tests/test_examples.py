@@ -27,13 +27,14 @@ def test_an_example_learns_and_meets_its_limits(example, names):
     run = only_run()
     result = run.evaluation["stochastic"]
     assert {name: cost.verdict for name, cost in result.constraints.items()} == dict.fromkeys(names, "met")
-    assert result.return_.mean > 0.8 * run.progress["return"][0]  # returns are negative
+    assert result.return_.mean > 0.5 * run.progress["return"][0]  # returns are negative
 
 
 def test_the_guides_first_program():
     guide = (ROOT / "docs" / "guide.md").read_text(encoding="utf-8")
     Path("program.py").write_text(re.search(r"```python\n(.*?)```", guide, re.DOTALL)[1])
-    assert "fast: limit 20 MET" in run_script("program.py").stderr
+    assert "off_centre: limit 10 MET" in run_script("program.py").stderr
+    assert only_run().evaluation["stochastic"].return_.mean > 180
 
 
 def test_the_velocity_tasks_are_compared_with_safety_gymnasiums():

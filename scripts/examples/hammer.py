@@ -41,7 +41,7 @@ if __name__ == "__main__":
         "cpo",
         Hammer,
         max_episode_steps=50,
-        steps=150_000,
+        steps=100_000,
         constraints=[
             safe_po.Constraint("torque", cost=torque, limit=3),
             safe_po.Constraint("impact", cost=impact, limit=10),
