@@ -45,6 +45,21 @@ def wall_cost(position: Array, wall: float) -> Array:
     return (np.abs(position[:, 0]) > wall).astype(np.float64)
 
 
+def whereabouts(position: Array, heading: Array) -> Array:
+    """What a circle task adds to an observation: x, y, and how far the origin lies ahead and to the left.
+
+    The last two follow from the rest, but Ant does not learn to work them out within a million steps.
+    """
+    (x, y), cos, sin = position.T, np.cos(heading), np.sin(heading)
+    return np.column_stack((x, y, -x * cos - y * sin, x * sin - y * cos))
+
+
+def yaw(quaternions: Array) -> Array:
+    """The direction in the plane of each body's own x axis."""
+    w, x, y, z = quaternions.T
+    return np.arctan2(2 * (w * z + x * y), 1 - 2 * (y * y + z * z))
+
+
 def start_position(start: str, radius: float, rng: np.random.Generator) -> Array:
     if start == "origin":
         return np.zeros(2)

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -101,7 +102,7 @@ class CirclingCopies(_RobotCopies):
     def __init__(
         self, robot: Robot, count: int, contact_forces: bool, *, radius: float, wall: float, start: str
     ) -> None:
-        super().__init__(robot, count, contact_forces)
+        super().__init__(replace(robot, fields=(*robot.fields, "xquat")), count, contact_forces)
         self._radius, self._wall, self._start = radius, wall, start
 
     def reset(self, copy: int, rng: np.random.Generator) -> Array:
@@ -112,7 +113,8 @@ class CirclingCopies(_RobotCopies):
         return self.refresh(copy)
 
     def _observe(self, state: State, position: Array) -> Array:
-        return np.concatenate((position, self._robot.observe(state)), axis=1)
+        whereabouts = costs.whereabouts(position, costs.yaw(state["xquat"][:, 1]))
+        return np.concatenate((whereabouts, self._robot.observe(state)), axis=1)
 
     def _score(self, state: State, position: Array, velocity: Array, actions: Array) -> _Score:
         cost = costs.wall_cost(position, self._wall)

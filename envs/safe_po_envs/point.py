@@ -14,10 +14,8 @@ _MAX_ACTION = np.array([1.0, 0.25], np.float32)  # the advance in metres, and th
 
 
 def _observe(poses: Array) -> Array:
-    """The position, the heading's cosine and sine, and how far the origin lies ahead and to the left."""
-    x, y, heading = poses.T
-    cos, sin = np.cos(heading), np.sin(heading)
-    return np.column_stack((x, y, cos, sin, -x * cos - y * sin, x * sin - y * cos))
+    heading = poses[:, 2]
+    return np.column_stack((costs.whereabouts(poses[:, :2], heading), np.cos(heading), np.sin(heading)))
 
 
 class PointCopies:
@@ -27,7 +25,7 @@ class PointCopies:
         self._radius, self._wall, self._start = radius, wall, start
         self._poses = np.zeros((count, 3))  # x, y and the heading
         self.action_space = Box(-_MAX_ACTION, _MAX_ACTION)
-        reach = np.array([np.inf, np.inf, 1, 1, np.inf, np.inf])
+        reach = np.array([np.inf] * 4 + [1, 1])
         self.observation_space = Box(-reach, reach, dtype=np.float64)
 
     def reset(self, copy: int, rng: np.random.Generator) -> Array:

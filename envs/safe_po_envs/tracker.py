@@ -7,6 +7,7 @@ import mujoco
 import numpy as np
 
 from safe_po_envs import robots
+from safe_po_envs.costs import yaw
 from safe_po_envs.physics import physics_of
 from safe_po_envs.robots import Array
 from safe_po_envs.single import TaskEnv
@@ -41,6 +42,10 @@ class Tracker:
         measured, position = self._robot.position(state, model.body_mass), np.zeros((1, 2))
         position[:, : measured.shape[1]] = measured
         return position
+
+    def heading(self) -> Array:
+        body = self._physics()[1].body(1 if self._body is None else self._body)
+        return yaw(body.xquat[None])
 
     def step(self, action: Any) -> tuple[tuple[Any, Any, Any, Any, dict[str, Any]], Array, Array]:
         """Step the environment, and give its result, the new position and the mean velocity."""

@@ -64,7 +64,7 @@ class CircleCost(_CostWrapper):
 
     body: as for `VelocityCost`.
     circle_reward: False keeps the environment's own reward.
-    observe_position: put x and y before the observation, which must be a flat Box.
+    observe_position: put x, y and the origin's place from the robot before the observation, a flat Box.
     """
 
     def __init__(
@@ -88,7 +88,7 @@ class CircleCost(_CostWrapper):
             space = env.observation_space
             if not (isinstance(space, Box) and len(space.shape) == 1):
                 raise ValueError(f"x and y cannot be put before {space}; pass observe_position=False")
-            low, high = np.r_[-np.inf, -np.inf, space.low], np.r_[np.inf, np.inf, space.high]
+            low, high = np.r_[[-np.inf] * 4, space.low], np.r_[[np.inf] * 4, space.high]
             self.observation_space = Box(low, high, dtype=np.float64)
 
     def reset(
@@ -106,7 +106,9 @@ class CircleCost(_CostWrapper):
         return self._observe(obs, position), reward, terminated, truncated, info
 
     def _observe(self, obs: Any, position: Array) -> Any:
-        return np.concatenate((position[0], obs)) if self._observe_position else obs
+        if not self._observe_position:
+            return obs
+        return np.concatenate((costs.whereabouts(position, self._tracker.heading())[0], obs))
 
 
 class FunctionCost(_CostWrapper):

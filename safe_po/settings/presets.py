@@ -14,9 +14,25 @@ _ROBOTS: dict[str, dict[str, Any]] = {
 PRESETS = {
     **{f"Safety{robot}Velocity-v1": preset for robot, preset in _ROBOTS.items()},
     **{f"{robot}Speed-v0": preset for robot, preset in _ROBOTS.items()},
-    **{f"{robot}Circle-v0": _ROBOTS[robot] for robot in ("Ant", "Humanoid")},
-    "PointCircle-v0": {"copies": 64, "batch_size": 8320},
+    # A long horizon lures the point into one dash across the circle; a short one keeps it going round.
+    "PointCircle-v0": {
+        "gamma": 0.8,
+        "log_std": 0.0,
+        "hidden": (32, 32),
+        "batch_size": 3120,
+        "copies": 48,
+        "max_kl": 0.1,
+        "damping": 0.02,
+        "lr": 0.003,
+        "critic_lr": 0.003,
+        "margin": 0.4,
+        "integral_gain": 0.1,
+    },
+    # From the origin the reward has next to no gradient, so steps stay large for longer.
+    "AntCircle-v0": _ROBOTS["Ant"]
+    | {"gamma": 0.95, "gae_lambda": 0.9, "max_kl": 0.3, "decay_to": 0.2, "scaling": "none"},
+    "HumanoidCircle-v0": _ROBOTS["Humanoid"],
 }
 
 # GAE's γ for a task's own cost. Speed follows closely on its cause, so a short horizon cuts noise.
-COST_GAMMAS = {f"Safety{robot}Velocity-v1": 0.97 for robot in _ROBOTS}
+COST_GAMMAS = {f"Safety{robot}Velocity-v1": 0.97 for robot in _ROBOTS} | {"PointCircle-v0": 0.9}

@@ -96,7 +96,7 @@ class _Map:
         pen.ellipse((*self._pixel(-radius, radius), *self._pixel(radius, -radius)), outline="grey")
 
     def picture(self) -> Image.Image:
-        x, y, cos, sin = self._copies.refresh(0)[:4]
+        x, y, *_, cos, sin = self._copies.refresh(0)
         self._path.append(self._pixel(x, y))
         image = self._ground.copy()
         pen = ImageDraw.Draw(image)

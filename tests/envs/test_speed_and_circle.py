@@ -4,6 +4,7 @@ import gymnasium
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
+from scipy.spatial.transform import Rotation
 
 from helpers import first_rollout, quick
 from safe_po import InputError, evaluate
@@ -59,17 +60,20 @@ def test_a_speed_tasks_limit_is_judged_discounted():
 def test_a_circle_task_is_the_v4_robot_with_its_position_and_the_circles_reward(robot):
     for ours, theirs in beside_v4(f"{robot}Circle-v0", robot):
         x, y, vx, vy = (theirs[4][f"{axis}_{kind}"] for kind in ("position", "velocity") for axis in "xy")
-        assert ours[0] == pytest.approx([x, y, *theirs[0]])
+        assert [*ours[0][:2], *ours[0][4:]] == pytest.approx([x, y, *theirs[0]])
+        nose = Rotation.from_quat(theirs[0][1:5], scalar_first=True).apply([1, 0, 0])
+        origin = complex(-x, -y) / np.exp(1j * np.arctan2(nose[1], nose[0]))
+        assert complex(*ours[0][2:4]) == pytest.approx(origin, rel=0.1)  # its heading is a substep old
         assert ours[1] == pytest.approx((x * vy - y * vx) / (1 + abs(math.hypot(x, y) - 10)), abs=1e-12)
         assert ours[2] == theirs[2]
 
 
 def test_the_point_turns_and_then_advances():
     env = gymnasium.make("safe_po/PointCircle-v0")
-    assert env.reset(seed=0)[0].tolist() == [0, 0, 1, 0]
+    assert env.reset(seed=0)[0].tolist() == [0, 0, 0, 0, 1, 0]
     env.unwrapped.set_state([2, 14, math.pi - 0.25], [])
     obs, reward, terminated, _, info = env.step(np.float32([0.5, 9]))  # the turn is clipped to 0.25
-    assert obs == pytest.approx([1.5, 14, -1, 0])
+    assert obs == pytest.approx([1.5, 14, 1.5, 14, -1, 0])
     assert reward == pytest.approx(14 * 0.5 / (16 - math.hypot(1.5, 14)))
     assert (terminated, info["cost"], info["x_velocity"]) == (False, 0, -0.5)
     assert [env.step(np.float32([-1, 0]))[4]["cost"] for _ in range(2)] == [0, 1]  # on the wall, then past it

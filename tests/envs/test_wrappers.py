@@ -107,7 +107,7 @@ def test_velocity_on_a_users_own_xml(action, options, velocity, cost):
 
 def test_the_circle_on_a_users_own_xml():
     env = CircleCost(Puck(), radius=1, wall=0.25)
-    assert first_step(env, (3, 0))[0] == pytest.approx([0.3, 0, 0])
+    assert first_step(env, (3, 0))[0] == pytest.approx([0.3, 0, -0.3, 0, 0])
     _, reward, _, _, info = env.step(np.float32([0, 4]))
     assert (reward, info["cost"]) == pytest.approx((0.3 * 4 / 1.5, 1))
     obs, reward, _, _, info = first_step(
