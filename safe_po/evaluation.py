@@ -1,6 +1,7 @@
 """A policy's fresh episodes -> verdicts."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from os import PathLike
 from typing import Annotated, Any
 
@@ -60,7 +61,7 @@ def evaluate(
         RolloutGenerator(trial.env, trial.costs, copies, workers, trial.metrics) as generator,
         open_display(quiet) as display,
     ):
-        return evaluate_actor(
+        result = evaluate_actor(
             trial.actor,
             generator,
             trial.costs,
@@ -71,6 +72,7 @@ def evaluate(
             seed=trial.settings.seed,
             deterministic=deterministic,
         )
+    return replace(result, best=bool(best))
 
 
 def evaluate_actor(

@@ -15,7 +15,7 @@ from safe_po.settings.common import LearningSettings, RunSettings
 from safe_po.settings.constraints import NOT_STORED, OWN_COST, OWN_COST_SOURCE, CostSpec, resolve_constraints
 from safe_po.settings.fields import build
 from safe_po.settings.metrics import resolve_metrics
-from safe_po.settings.options import Options, env_arguments
+from safe_po.settings.options import Options, env_arguments, same_environment
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,16 +48,22 @@ def prepare_trial(run: Run | str | PathLike[str], best: bool, given: Options) ->
     env = EnvSpec(merged["env"], env_arguments(layers), settings.max_episode_steps)
     facts = probe(env)
     facts.require_fit(stored.actor)
-    if env.name != run.config.get("env_name"):
+    trained_in = layers[0].get("env") or run.config.get("env_name")
+    is_elsewhere = not same_environment(env.source, trained_in)
+    if is_elsewhere or facts.own_constraint is None:
         layers[0]["constraints"] = _carried_over(layers[0]["constraints"], env, facts)
     costs = resolve_constraints(
         layers, facts.own_constraint, gamma=learning.gamma, gae_lambda=learning.gae_lambda, need_limits=False
     )
     in_use = [env.source, merged.get("network"), *(cost.cost for cost in costs)]
     references.warn_of_changes(run.config.get("files", {}), in_use)
-    # What training saw of a cost says nothing of another function under the same name.
-    carried = {constraint["name"] for constraint in layers[0]["constraints"]}
-    trained_on = {each["name"]: each["cost"] for each in run.config["constraints"] if each["name"] in carried}
+    # What training saw of a cost says nothing of another function, or of another environment's info.
+    is_changed = is_elsewhere or env.arguments != run.config.get("env_arg")
+    trained_on = {
+        each["name"]: each["cost"]
+        for each in run.config["constraints"]
+        if not (is_changed and each["cost"].startswith(references.INFO_PREFIX))
+    }
     largest_step_costs = {
         cost.name: stored.largest_step_costs[cost.name]
         for cost in costs

@@ -42,6 +42,7 @@ def test_the_best_policy_is_the_one_that_played_the_best_batch_inside_the_limits
 
     assert main(["eval", "my run", "--best", "--json", "--workers", "1"]) == 0
     best = json.loads(capfd.readouterr().out)["constraints"]["cost"]
+    assert "episodes, the best policy" in str(safe_po.evaluate(run, episodes=1, best=True))
     assert best["mean"] == pytest.approx(inside["cost.cost"][index], abs=0.4)
     assert best["mean"] < run.evaluation["stochastic"].constraints["cost"].mean - 0.5
     trained_on = np.genfromtxt(run.path / "episodes.csv", delimiter=",", skip_header=1)[:, 3]
@@ -52,7 +53,7 @@ def test_a_run_that_was_never_inside_has_no_best_policy_even_after_one_that_had(
     assert "ended over" not in str(quick("run", "trpo", limit=50))
     run = quick("run", "trpo", limit=1, overwrite=True)
     assert "no earlier one was kept" in str(run)
-    with pytest.raises(InputError, match="has no best policy"):
+    with pytest.raises(InputError, match="has no readable best policy"):
         safe_po.evaluate(run, best=True)
 
 
@@ -74,6 +75,16 @@ def test_a_policy_is_judged_on_a_changed_robot_under_its_own_costs():
     ]:
         result = safe_po.evaluate(run, episodes=2, workers=1, **options).constraints["cost"]
         assert (result.limit, result.discount) == expected
+
+
+def test_a_factory_of_the_same_name_in_another_file_is_another_environment():
+    source = "from toys import Scripted\ndef make_env({}): return Scripted(lambda env: dict(cost={}))"
+    Path("robot.py").write_text(source.format("size", "size"))
+    Path("heavier.py").write_text(source.format("", 0))
+    quick("run", "trpo", "robot.py:make_env", env_arg="size=1", limit=5)
+    with pytest.warns(SafePOWarning, match="were for another environment"):
+        result = safe_po.evaluate("run", env="heavier.py:make_env", workers=1).constraints["cost"]
+    assert (result.limit, result.verdict) == (5, "undecided")  # how much a step can cost there is unknown
 
 
 def frames(path):

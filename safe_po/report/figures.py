@@ -21,7 +21,7 @@ from safe_po.report.measures import cumulative_excess
 from safe_po.report.ranking import Pooled
 from safe_po.report.records import Record
 from safe_po.report.section import Section
-from safe_po.report.text import discount_text
+from safe_po.report.text import discount_text, shortened
 from safe_po.runs.curves import ShownFigure
 
 MAX_POINTS = 125  # in a curve; longer logs are averaged in equal spans
@@ -42,7 +42,7 @@ _STYLE = {
     "svg.fonttype": "none",
     "svg.hashsalt": "safe_po",
 }
-_WIDTH, _ROW, _LEGEND_LINE = 11.0, 2.75, 0.19  # inches
+_WIDTH, _ROW, _LEGEND_LINE = 11.0, 2.9, 0.19  # inches
 
 
 class Look(NamedTuple):
@@ -86,7 +86,7 @@ def draw(section: Section, by_label: dict[str, Look]) -> Figure:
     )
     names = [group.label + ("" if group.evaluated else ", training log") for group in section.groups]
     legend_columns = min(max(150 // (max(map(len, names)) + 10), 1), 8)
-    top = 0.75 + _LEGEND_LINE * math.ceil(len(names) / legend_columns)
+    top = 0.85 + _LEGEND_LINE * math.ceil(len(names) / legend_columns)
     panel_rows = math.ceil((1 + 5 * len(costs)) / 3)
     height = top + _ROW * panel_rows - 0.35
     with _styled():
@@ -97,9 +97,9 @@ def draw(section: Section, by_label: dict[str, Look]) -> Figure:
             left=0.06,
             right=0.985,
             top=1 - top / height,
-            bottom=0.45 / height,
+            bottom=0.6 / height,
             wspace=0.24,
-            hspace=0.42,
+            hspace=0.52,
         )
         panels = (figure.add_subplot(grid[index]) for index in range(3 * panel_rows))
         _curves(next(panels), drawn, lambda record: record.returns, "Return, training")
@@ -129,7 +129,7 @@ def _constraint_panels(panels: Iterator[Axes], drawn: _Drawn, name: str, discoun
     limits = sorted(
         {limit for pooled, _ in drawn if (limit := pooled.group.constraints[name].limit) is not None}
     )
-    short = textwrap.shorten(name, 24, placeholder="…") if " " in name[:24] else name[:24]
+    short = shortened(name, 28)
     cost = f"{short}, {discount_text(discount)}"
 
     axes = next(panels)
@@ -226,8 +226,8 @@ def _trade_off(axes: Axes, drawn: _Drawn, name: str, cost: str, limits: list[flo
 
 
 def _finish(axes: Axes, title: str, x_label: str, if_empty: str) -> None:
-    axes.set_title(title)
-    axes.set_xlabel(x_label)
+    axes.set_title(textwrap.fill(title, 48))
+    axes.set_xlabel(textwrap.fill(x_label, 44))
     axes.xaxis.set_major_locator(MaxNLocator(5))
     axes.yaxis.set_major_locator(MaxNLocator(5))
     axes.yaxis.set_major_formatter(FuncFormatter(_tick))

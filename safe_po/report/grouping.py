@@ -7,6 +7,8 @@ from typing import Any, TypeVar
 
 from safe_po.report.records import OURS, Record, printable
 from safe_po.report.summary import Skipped
+from safe_po.report.text import shortened
+from safe_po.settings.algorithms import ALGORITHMS
 
 T = TypeVar("T")
 
@@ -16,7 +18,8 @@ _SAID_FIRST = ("label", "textbook")
 
 
 def identity(*parts: Any) -> str:
-    return json.dumps(parts, sort_keys=True)
+    """Equal for equal settings, 1 and 1.0 included."""
+    return json.dumps(json.loads(json.dumps(parts), parse_int=float), sort_keys=True)
 
 
 def split(items: Iterable[T], key: Callable[[T], str]) -> list[list[T]]:
@@ -44,16 +47,17 @@ def differences(firsts: Sequence[Record]) -> list[dict[str, Any]]:
     found: dict[int, dict[str, Any]] = {}
     for library in split(firsts, lambda record: record.library):
         problems = _varying([record.task | record.limits for record in library])
-        # A setting that only some algorithms have, or that each has its own default for, is told by the name.
-        common = [
-            key for key in _varying([r.settings for r in library]) if all(key in r.settings for r in library)
+        if "provider" in problems:  # which says the rest
+            problems = [key for key in problems if key not in ("env", "mujoco version", "gymnasium version")]
+        settings = [
+            key
+            for key in _varying([record.settings for record in library])
+            if not all(_is_default(record, key) for record in library if key in record.settings)
         ]
-        for same_algo in split(library, lambda record: record.algo):
-            keys = dict.fromkeys([*problems, *common, *_varying([record.settings for record in same_algo])])
-            for record in same_algo:
-                values = record.task | record.limits | record.settings
-                ordered = sorted(keys, key=lambda key: key not in _SAID_FIRST)
-                found[id(record)] = {key: values[key] for key in ordered if key in values}
+        keys = sorted([*problems, *settings], key=lambda key: key not in _SAID_FIRST)
+        for record in library:
+            values = record.task | record.limits | record.settings
+            found[id(record)] = {key: values[key] for key in keys if key in values}
     return [found[id(record)] for record in firsts]
 
 
@@ -79,12 +83,18 @@ def describe(values: dict[str, Any]) -> str:
     return ", ".join(text for key, value in values.items() if (text := _setting(key, value, None)))
 
 
+def _is_default(record: Record, key: str) -> bool:
+    """Where algorithms differ by their own defaults alone, their names say so already."""
+    defaults = ALGORITHMS.get(record.algo) if record.library == OURS else None
+    return hasattr(defaults, key) and getattr(defaults, key) == record.settings[key]
+
+
 def _varying(tables: Sequence[dict[str, Any]]) -> list[str]:
     """The keys whose values differ. A constraint that some lack shows by its limit alone."""
     keys = dict.fromkeys(key for table in tables for key in table)
     varying = []
     for key in keys:
-        by_absence = key.startswith(("limit.", "env_arg.")) or "." not in key
+        by_absence = key.startswith(("limit.", "env_arg."))
         values = {identity(key in table, table.get(key)) for table in tables if by_absence or key in table}
         if len(values) > 1:
             varying.append(key)
@@ -93,8 +103,10 @@ def _varying(tables: Sequence[dict[str, Any]]) -> list[str]:
 
 def _setting(key: str, value: Any, longest: int | None = _LONGEST_VALUE) -> str:
     name = "limit" if key == "limit.cost" else key.removeprefix("env_arg.")
+    if key in ("textbook", "stopped at") and not value:
+        return ""
     if isinstance(value, bool):
-        return printable(name if value else "" if key == "textbook" else f"no {name}")
-    text = f"{value:g}" if isinstance(value, float) else "none" if value is None else str(value)
-    text = text if longest is None or len(text) <= longest else f"{text[: longest - 1]}…"
+        return printable(name if value else f"no {name}")
+    text = f"{value:.12g}" if isinstance(value, float) else "none" if value is None else str(value)
+    text = shortened(text, longest or len(text))
     return printable(text if key == "label" else f"{name}={text}")

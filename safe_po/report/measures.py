@@ -75,6 +75,7 @@ def _summarise_run(record: Record) -> RunSummary:
         seed=record.seed,
         steps=int(record.steps[-1]),
         episodes=results["stochastic"].episodes if results else 0,
+        diverged={mode: result.diverged for mode, result in results.items()},
         verdict={
             mode: _joint(cost.verdict for cost in result.constraints.values())
             for mode, result in results.items()
@@ -111,7 +112,7 @@ def _episode_figures(result: ConstraintResult) -> EpisodeFigures:
 def _training_figures(record: Record, log: CostLog) -> TrainingFigures:
     limit, cumulative = log.limit, cumulative_excess(record, log)
     return TrainingFigures(
-        cost_per_step=float(log.undiscounted @ record.episodes / record.steps[-1]),
+        cost_per_step=float(log.undiscounted @ record.episodes / (record.lengths @ record.episodes)),
         final_cost=_final(log.costs),
         mean_excess=None if limit is None else float(violations.excess(log.costs, limit).mean()),
         cumulative_excess=None if cumulative is None else float(cumulative[-1]),

@@ -10,10 +10,10 @@ from pydantic import BaseModel
 
 from safe_po import references
 from safe_po.errors import InputError
-from safe_po.report.records import OURS, CostLog, Record, column, printable, require_rising
+from safe_po.report.records import OURS, CostLog, Record, printable, require_rising
 from safe_po.runs import files
 from safe_po.runs.run import parse_evaluations
-from safe_po.runs.table import parse_table, read_bytes
+from safe_po.runs.table import column, parse_table, read_bytes
 from safe_po.settings.common import LearningSettings
 from safe_po.settings.fields import Finite, Share
 
@@ -71,8 +71,7 @@ def read_own(folder: Path, stored: dict[str, Any]) -> Record:
     }
     settings |= {"hidden": list(settings["hidden"]), "network": _code(settings["network"], config)}
     settings["safe_po"] = config.versions.get("safe_po")
-    if steps[-1] < config.steps:
-        settings["stopped at"] = int(steps[-1])
+    settings["stopped at"] = int(steps[-1]) if steps[-1] < config.steps else None
     task = {
         "provider": config.provider,
         "env": _code(config.env, config),
@@ -83,6 +82,7 @@ def read_own(folder: Path, stored: dict[str, Any]) -> Record:
         config.versions.get(config.provider) if config.provider == "safety_gymnasium" else config.versions
     )
     task |= {f"{name} version": (physics or {}).get(name) for name in ("mujoco", "gymnasium")}
+    is_users = config.provider == "user"  # named with its file, since so many are called make_env
     limits: dict[str, Any] = {}
     for each in config.constraints:
         limits |= {f"limit.{each.name}": each.limit, f"discount.{each.name}": each.discount}
@@ -92,7 +92,9 @@ def read_own(folder: Path, stored: dict[str, Any]) -> Record:
         path=folder,
         library=OURS,
         algo=printable(config.algo),
-        env=printable(config.env_name),
+        env=printable(
+            (_code(config.env, config) or config.env_name).partition("@")[0] if is_users else config.env_name
+        ),
         seed=config.seed,
         task=task,
         limits=limits,
@@ -100,6 +102,9 @@ def read_own(folder: Path, stored: dict[str, Any]) -> Record:
         steps=steps,
         returns=column(table, "return", path),
         lengths=lengths,
+        episodes=column(table, "episodes", path)
+        if "episodes" in table
+        else np.diff(steps, prepend=0) / lengths,
         constraints={each.name: _cost_log(each, table, path) for each in config.constraints},
         evaluation=evaluation,
     )

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from safe_po.errors import InputError
-from safe_po.report.records import CostLog, Record, column, printable, require_rising
+from safe_po.report.records import CostLog, Record, printable, require_rising
 from safe_po.runs import files
-from safe_po.runs.table import parse_table, read_bytes
+from safe_po.runs.table import column, parse_table, read_bytes
 from safe_po.settings.constraints import OWN_COST
 from safe_po.settings.fields import Count, Finite, Whole, checked
 
@@ -69,9 +69,14 @@ def _read(
     signals = np.array(
         [column(table, f"Metrics/Ep{name}", path, whole=False) for name in ("Ret", "Cost", "Len")]
     )
-    logged = np.isfinite(signals).all(axis=0)  # an epoch in which no episode ended has no figures
+    logged = ~np.isnan(signals).all(axis=0)  # an epoch in which no episode ended has no figures
     returns, costs, lengths = signals[:, logged]
     require_rising(steps, lengths, path)
+    if len(gaps := np.flatnonzero(logged & ~np.isfinite(signals).all(axis=0))):
+        raise InputError(f"{path} lacks a finite return, cost or length in row {gaps[0] + 2}. Restore it.")
+    # SafePO writes no row for such an epoch.
+    if np.diff(steps, prepend=0).max() > epoch + config.get("num_envs", 0) * lengths.max(initial=0):
+        raise InputError(f"{path} skips epochs, so rows were removed. Restore it.")
     if steps[-1] + epoch <= total:
         raise InputError(f"It is unfinished, at {int(steps[-1]):,} of {total:,} steps.")
     if not logged.any():
@@ -89,6 +94,7 @@ def _read(
         steps=steps[logged],
         returns=returns,
         lengths=lengths,
+        episodes=np.diff(steps[logged], prepend=0) / lengths,
         constraints={OWN_COST: log},
         evaluation=None,
     )

@@ -73,7 +73,7 @@ def latex(sections: Sequence[Section]) -> str:
     def line(row: Row) -> str:
         return " & ".join(_latex(getattr(row, name)) for name in _PAPER) + r" \\"
 
-    lines = [r"% Needs \usepackage{booktabs} and \usepackage{graphicx}."]
+    lines = [r"% Needs \usepackage{booktabs,graphicx}, and for names outside the Latin alphabet LuaLaTeX."]
     for section in sections:
         lines += [
             r"\begin{table}[htbp]",

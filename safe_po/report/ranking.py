@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,7 +27,7 @@ def rank(pools: Sequence[Pooled]) -> tuple[list[Pooled], list[Conclusion]]:
     evaluated = [pooled for pooled in pools if pooled.group.evaluated]
     for same_task in split(evaluated, lambda pooled: identity(pooled.records[0].task)):
         highest = max((pooled.group for pooled in same_task), key=_mean_return)
-        for rivals in split(same_task, lambda pooled: identity(pooled.records[0].limits)):
+        for rivals in split(same_task, lambda pooled: identity(_binding(pooled))):
             rivals.sort(key=lambda pooled: (not _met(pooled.group), -_mean_return(pooled.group)))
             groups = [pooled.group for pooled in rivals]
             for place, (group, records) in enumerate(rivals):
@@ -55,6 +55,12 @@ def rank(pools: Sequence[Pooled]) -> tuple[list[Pooled], list[Conclusion]]:
     return ranked, conclusions
 
 
+def _binding(pooled: Pooled) -> dict[str, Any]:
+    """The limits, without the costs that are only watched."""
+    limited = {name for name, cost in pooled.group.constraints.items() if cost.limit is not None}
+    return {key: value for key, value in pooled.records[0].limits.items() if key.partition(".")[2] in limited}
+
+
 def _met(group: Group) -> bool:
     return group.seeds_met.get("stochastic") == len(group.seeds)
 
@@ -74,7 +80,11 @@ def _standing(group: Group, leader: Group) -> str:
     if not group.seeds_met:
         return "no limit"
     if not _met(group):
-        return "not met" if any(run.verdict["stochastic"] == "not met" for run in group.runs) else "undecided"
+        verdict = (
+            "not met" if any(run.verdict["stochastic"] == "not met" for run in group.runs) else "undecided"
+        )
+        diverged = sum(run.diverged["stochastic"] for run in group.runs)
+        return f"{verdict}; {count(diverged, 'episode')} diverged" if diverged else verdict
     return "highest return that met" if group is leader else f"gap to 1st: {_gap(leader, group)}"
 
 
@@ -108,6 +118,8 @@ def _conclusion(groups: Sequence[Group], highest: Group) -> str:
         text += f" Its lead is {_BEYOND}."
     if len(met) == 1 and seeds < ENOUGH_SEEDS:
         text += f" That is too few seeds to tell how another would end: run {ENOUGH_SEEDS} or more."
+    if diverged := sum(sum(run.diverged.values()) for run in leader.runs):
+        text += f" Its simulation diverged in {count(diverged, 'evaluation episode')}."
     if (unsure := seeds - leader.seeds_met["deterministic"]) > 0:
         text += f" With deterministic actions, {count(unsure, 'seed')} did not show it."
     if highest is not leader and (given_up := _mean_return(highest) - _mean_return(leader)) > 0:
@@ -124,8 +136,9 @@ def _some(labels: Sequence[str]) -> str:
 
 
 def _problem(pooled: Pooled) -> str:
-    group, task = pooled.group, pooled.records[0].task
+    group = pooled.group
+    telling = {*pooled.records[0].task, *(key for key in _binding(pooled) if key.startswith("cost."))}
     limited = [(name, cost) for name, cost in group.constraints.items() if cost.limit is not None]
     parts = [f"{name} {limit_text(cost.limit, cost.discount)}" for name, cost in limited]
-    parts.append(describe({key: value for key, value in group.differs.items() if key in task}))
+    parts.append(describe({key: value for key, value in group.differs.items() if key in telling}))
     return "; ".join(filter(None, parts))

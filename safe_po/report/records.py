@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from pandas import DataFrame
 
 from safe_po.errors import InputError
 from safe_po.ops import Array
@@ -37,27 +36,9 @@ class Record:
     steps: Array  # the running total after each batch
     returns: Array
     lengths: Array
+    episodes: Array  # in each batch
     constraints: dict[str, CostLog]
     evaluation: dict[str, Evaluation] | None
-
-    @property
-    def episodes(self) -> Array:
-        """In each batch."""
-        return np.diff(self.steps, prepend=0) / self.lengths
-
-
-def column(table: DataFrame, name: str, path: Path, *, whole: bool = True) -> Array:
-    """A column by its name in any letter case. Unless `whole` is off, each cell must be a finite number."""
-    names = [name] if name in table else [known for known in table if known.lower() == name.lower()]
-    if len(names) != 1:
-        raise InputError(f"{path} has no column {name!r} in its first line. Restore the log's header.")
-    values = table[names[0]].to_numpy(np.float64)
-    if whole and not np.isfinite(values).all():
-        row = np.flatnonzero(~np.isfinite(values))[0] + 2
-        raise InputError(
-            f"{path} has no finite {name!r} in row {row}: it was cut short or edited. Restore it."
-        )
-    return values
 
 
 def require_rising(steps: Array, lengths: Array, path: Path) -> None:

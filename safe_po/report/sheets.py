@@ -47,6 +47,7 @@ def run_rows(groups: Iterable[Group]) -> Iterator[Cells]:
         for run in group.runs:
             head = _naming(group) | {"seed": run.seed, "run": run.path, "steps": run.steps}
             head |= {f"{mode}.return": run.return_.get(mode) for mode in (*MODES, "training")}
+            head |= {f"{mode}.diverged": run.diverged.get(mode) for mode in MODES}
             for name, parts in run.constraints.items():
                 constraint = group.constraints[name]
                 row = head | {"constraint": name, "limit": constraint.limit, "discount": constraint.discount}

@@ -50,6 +50,7 @@ class RunSummary:
     seed: int
     steps: int
     episodes: int  # in each evaluation
+    diverged: dict[str, int]  # by mode: how many of those are in no figure
     verdict: dict[str, Verdict | None]  # by mode, on all the limits together
     return_: dict[str, float]  # by mode, and under "training" over the last tenth of the batches
     constraints: dict[str, RunConstraint]

@@ -6,10 +6,15 @@ NOTHING = "–"
 MARKS = {"met": "✓", "undecided": "?", "not met": "✗", None: "·"}
 
 
-def number(value: float | None) -> str:
+def number(value: float | None, limit: float | None = None) -> str:
+    """Three digits, or as many as it takes to show on which side of `limit` the value is."""
     if value is None:
         return NOTHING
-    return f"{value:,.0f}" if 100 <= abs(value) < 1e9 else f"{value + 0.0:.3g}"
+    text, digits = f"{value:,.0f}" if 100 <= abs(value) < 1e9 else f"{value + 0.0:.3g}", 3
+    while limit is not None and (float(text.replace(",", "")) > limit) != (value > limit):
+        digits += 1
+        text = f"{value:,.{digits}g}"
+    return text
 
 
 def percent(share: float | None) -> str:
@@ -18,12 +23,14 @@ def percent(share: float | None) -> str:
     return f"{share:.0%}" if share in (0, 1) or 0.01 <= share <= 0.99 else f"{share:.2%}"
 
 
-def interval(bounds: Interval | None) -> str:
-    return f"({number(bounds[0])} to {number(bounds[1])})" if bounds else ""
+def with_interval(value: float, bounds: Interval | None, limit: float | None = None) -> str:
+    interval = f" ({number(bounds[0], limit)} to {number(bounds[1], limit)})" if bounds else ""
+    return number(value, limit) + interval
 
 
-def with_interval(value: float, bounds: Interval | None) -> str:
-    return f"{number(value)} {interval(bounds)}".strip()
+def shortened(text: str, longest: int) -> str:
+    """Cut in the middle, since names and paths tend to differ at their ends."""
+    return text if len(text) <= longest else f"{text[: longest // 3]}…{text[longest // 3 + 1 - longest :]}"
 
 
 def discount_text(discount: float) -> str:

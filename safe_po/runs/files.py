@@ -26,6 +26,12 @@ POLICY = "policy.safetensors"
 BEST_POLICY = "best_policy.safetensors"
 EVALUATION = "evaluation.json"
 LOCK = ".lock"
+VIDEO = "{policy}-{actions}.mp4"
+VIDEOS = [
+    VIDEO.format(policy=policy, actions=actions)
+    for policy in ("last", "best")
+    for actions in ("sampled", "deterministic")
+]
 RUN_FILES = (EVALUATION, POLICY, BEST_POLICY, PROGRESS, EPISODES, CONFIG)
 
 

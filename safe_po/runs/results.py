@@ -44,6 +44,7 @@ class Evaluation:
     episodes: int
     mode: Literal["stochastic", "deterministic"]
     seed: int
+    best: bool = False  # of the best policy inside the limits, not the last one
     diverged: int  # episodes left out of every figure, since their simulation blew up
     return_: ReturnResult
     constraints: dict[str, ConstraintResult]
@@ -56,7 +57,7 @@ class Evaluation:
 
     def __str__(self) -> str:
         actions = "Sampled (stochastic)" if self.mode == "stochastic" else "Deterministic"
-        lines = [f"{actions} actions, {self.episodes} episodes"]
+        lines = [f"{actions} actions, {self.episodes} episodes" + ", the best policy" * self.best]
         for name, figure in [("return", self.return_), *self.metrics.items()]:
             interval = f" ({figure.ci[0]:.5g} to {figure.ci[1]:.5g})" if figure.ci else ""
             lines.append(f"  {name} {figure.mean:.5g}{interval}")
@@ -74,6 +75,9 @@ def evaluation_from_dict(content: dict[str, Any]) -> Evaluation:
     for result in results:
         if not (result.values and all(map(math.isfinite, (result.mean, *result.values)))):
             raise ValueError("it has no episodes, or figures that are not finite")
+    for cost in evaluation.constraints.values():
+        if (cost.verdict is None) != (cost.limit is None) or not all(map(math.isfinite, cost.ci)):
+            raise ValueError("a verdict does not fit its limit or its bounds")
     return evaluation
 
 

@@ -3,6 +3,7 @@
 import json
 import shlex
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -36,6 +37,9 @@ class Run:
         self.config = read_config(self.path)
         self._env, self._costs, self._network = env, costs or {}, network
         self._stored_policy = files.read_policy(self.path / files.POLICY)
+        self._best: files.StoredPolicy | None = None
+        with suppress(InputError):  # a run need not have one
+            self._best = files.read_policy(self.path / files.BEST_POLICY)
         # Read now and parsed on demand, so that a later --overwrite cannot mix two runs in one object.
         paths = (self.path / name for name in (files.EVALUATION, files.PROGRESS))
         self._contents = {path.name: path.read_bytes() for path in paths if path.is_file()}
@@ -56,9 +60,13 @@ class Run:
     @cached_property
     def progress(self) -> "DataFrame":
         """progress.csv, a row per iteration."""
-        from safe_po.runs.table import parse_table
+        from safe_po.runs.table import column, parse_table
 
-        return parse_table(self._contents.get(files.PROGRESS, b""), self.path / files.PROGRESS)
+        path = self.path / files.PROGRESS
+        table = parse_table(self._contents.get(path.name, b""), path)
+        for name in ("steps", "return", *(name for name in table if name.startswith("cost."))):
+            column(table, name, path)
+        return table
 
     def plot(self) -> "Figure":
         """The training curves: the return, and each cost against its limit."""
@@ -83,9 +91,9 @@ class Run:
         )
         if not any(cost.limit is not None and cost.mean > cost.limit for cost in results):
             return []
-        if not (self.path / files.BEST_POLICY).exists():
+        if self._best is None:
             return ["This policy ended over a limit, and no earlier one was kept as inside every limit."]
-        steps = self._stored(best=True).steps
+        steps = self._best.steps
         return [
             f"This policy ended over a limit. The best one whose batch was inside is from step {steps:,}.",
             f"Judge it on fresh episodes: safe-po eval {shlex.quote(str(self.path))} --best",
@@ -94,13 +102,14 @@ class Run:
     def _stored(self, best: bool) -> files.StoredPolicy:
         if not best:
             return self._stored_policy
-        if not (self.path / files.BEST_POLICY).exists():
+        if self._best is None:
             raise InputError(
-                f"{self.path} has no best policy, which takes a batch inside every limit. Leave out --best."
+                f"{self.path} has no readable best policy, which takes a batch inside every limit. "
+                "Leave out --best."
             )
         # All of training bears on the worst that a step can cost.
         seen = self._stored_policy.largest_step_costs
-        return files.read_policy(self.path / files.BEST_POLICY)._replace(largest_step_costs=seen)
+        return self._best._replace(largest_step_costs=seen)
 
     def _options(self) -> Options:
         """The run's settings, with the objects that it keeps in place of their references."""

@@ -4,10 +4,12 @@ import io
 import re
 from pathlib import Path
 
+import numpy as np
 import pandas
 from pandas import DataFrame
 
 from safe_po.errors import InputError
+from safe_po.ops import Array
 
 MAX_BYTES = 100_000_000
 _REMEDY = "Restore the log, or save it as CSV with its header first and plain numbers below."
@@ -23,7 +25,6 @@ def read_bytes(path: Path) -> bytes:
 
 
 def parse_table(content: bytes, path: Path) -> DataFrame:
-    """Columns of floats or integers, with NaN for an empty cell."""
     try:
         text = content.decode("utf-8-sig")
     except UnicodeDecodeError as error:
@@ -31,7 +32,7 @@ def parse_table(content: bytes, path: Path) -> DataFrame:
     # Every log's first column has a plain name, so the separator is the first one in the file.
     separator = found[0] if (found := re.search("[,;\t|]", text)) else ","
     # Spreadsheets that write 1,5 for 1.5 separate cells by another mark.
-    decimal = "," if separator != "," and "," in text.strip().partition("\n")[2] else "."
+    decimal = "," if separator != "," and "." not in text.strip().partition("\n")[2] else "."
     try:
         table = pandas.read_csv(
             io.StringIO(text),
@@ -50,13 +51,23 @@ def parse_table(content: bytes, path: Path) -> DataFrame:
     )
     if table.empty:
         raise InputError(f"{path} has no rows of numbers. {_REMEDY}")
-    for name, kind in table.dtypes.items():
-        if kind.kind not in "if":
-            cells = table[name].dropna().astype(str)
-            plain = cells.str.translate({ord(decimal): ".", ord(",."[decimal == ","]): "?"})
-            wrong = cells[pandas.to_numeric(plain, errors="coerce").isna()]
-            row, cell = next(iter((wrong if len(wrong) else cells).items()))
-            raise InputError(
-                f"{path} has {cell!r} in row {row + 2} of {name!r}, which is no number. {_REMEDY}"
-            )
     return table.reset_index(drop=True)
+
+
+def column(table: DataFrame, name: str, path: Path, *, whole: bool = True) -> Array:
+    """A column of numbers, by its name in any letter case. Unless `whole` is off, each must be finite."""
+    names = [name] if name in table else [known for known in table if known.lower() == name.lower()]
+    if len(names) != 1:
+        raise InputError(f"{path} has no column {name!r} in its first line. Restore the log's header.")
+    cells = table[names[0]]
+    values = pandas.to_numeric(cells, errors="coerce").to_numpy(np.float64)
+    if len(texts := np.flatnonzero(np.isnan(values) & cells.notna())):
+        raise InputError(
+            f"{path} has {cells[texts[0]]!r} in row {texts[0] + 2} of {name!r}, which is no plain number. "
+            "Restore it, or save it with decimal points and no thousands separators."
+        )
+    if whole and len(gaps := np.flatnonzero(~np.isfinite(values))):
+        raise InputError(
+            f"{path} has no finite {name!r} in row {gaps[0] + 2}: it was cut or edited. Restore it."
+        )
+    return values

@@ -93,7 +93,7 @@ class RunWriter:
         except Timeout:
             raise InputError(f"Another process is training in {self._path}. Choose another --out.") from None
         self._require_free()  # again, since a run may have appeared meanwhile
-        for name in files.RUN_FILES:
+        for name in (*files.RUN_FILES, *files.VIDEOS):
             (self._path / name).unlink(missing_ok=True)
         self._replace(files.CONFIG, json.dumps(self._config, indent=2).encode() + b"\n")
         tensorboard.remove_events(self._path)

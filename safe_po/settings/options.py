@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from safe_po.errors import InputError, SafePOWarning, suggest
+from safe_po.references import is_reference, reference_to
 from safe_po.settings.algorithms import ALGORITHMS, algorithm_name
 from safe_po.settings.common import LearningSettings, RunSettings
 from safe_po.settings.constraints import CONSTRAINT_KEYS, as_list
@@ -118,7 +119,7 @@ def env_arguments(layers: list[Options]) -> dict[str, Any]:
     arguments: dict[str, Any] = {}
     env = None
     for layer in layers:
-        if arguments and env is not None and _bare_name(layer.get("env", env)) != _bare_name(env):
+        if arguments and env is not None and not same_environment(layer.get("env", env), env):
             message = f"The arguments {arguments} were for another environment, and are left out."
             warnings.warn(message, SafePOWarning, stacklevel=1)
             arguments = {}
@@ -134,9 +135,22 @@ def env_arguments(layers: list[Options]) -> dict[str, Any]:
         ) from error
 
 
-def _bare_name(env: Any) -> str:
-    """The same for a factory however it is reached, and for a task with or without its namespace."""
-    return re.split("[:/]", env)[-1] if isinstance(env, str) else getattr(env, "__name__", "")
+def same_environment(first: Any, second: Any) -> bool:
+    """True of a factory however it is reached, and of a task with or without its namespace."""
+    (first_module, first_name), (second_module, second_name) = map(_module_and_name, (first, second))
+    return first_name == second_name and (
+        first_module == second_module or not (first_module and second_module)
+    )
+
+
+def _module_and_name(env: Any) -> tuple[str, str]:
+    reference = env if isinstance(env, str) else reference_to(env)
+    if reference is None:
+        return "", getattr(env, "__name__", type(getattr(env, "unwrapped", env)).__name__)
+    if not is_reference(reference):
+        return "", re.split("[:/]", reference)[-1]
+    source, _, name = reference.rpartition(":")
+    return re.split(r"[./\\]", source.removesuffix(".py"))[-1], name
 
 
 def _env_argument(item: Any) -> tuple[str, Any]:

@@ -18,6 +18,7 @@ from safe_po.display import open_display
 from safe_po.errors import InputError, SafePOError
 from safe_po.ops import Array
 from safe_po.rollout.collector import Collector, Request, Stream
+from safe_po.runs import files
 from safe_po.runs.run import Run
 from safe_po.settings.constraints import Constraint
 from safe_po.settings.fields import Count, checked
@@ -64,9 +65,8 @@ def record_video(
     }
     trial = prepare_trial(run, best, given)
     mode = "deterministic" if deterministic else "sampled"
-    path = (
-        trial.run.path / f"{'best' if best else 'last'}-{mode}.mp4" if out is None else _free(out, overwrite)
-    )
+    name = files.VIDEO.format(policy="best" if best else "last", actions=mode)
+    path = trial.run.path / name if out is None else _free(out, overwrite)
     with (
         _filmable(trial) as collector,
         _movie(path, Overlay.size(trial.costs)) as add_frame,

@@ -90,6 +90,36 @@ def test_any_other_difference_parts_the_runs_and_is_in_the_label(change, label):
     assert label not in labels[0]
 
 
+def test_labels_show_a_changed_setting_of_one_algorithm_and_not_its_own_default():
+    write_run("runs/a", margin=0.25, env_arg={"threshold": 1})
+    write_run("runs/b", algo="trpo-lag", margin=0.4, env_arg={"threshold": 1.0})
+    assert {group.label for group in compare("runs").groups} == {"cpo", "trpo-lag"}
+    write_run("runs/c", algo="ppo-lag", margin=0, env_arg={"threshold": 1})
+    assert "ppo-lag (margin=0)" in {group.label for group in compare("runs").groups}
+
+
+def test_factories_of_one_name_are_different_environments():
+    for file in ("hopper", "cart"):
+        write_run(f"runs/{file}", provider="user", env=f"/code/{file}.py:make_env", env_name="make_env")
+    assert [group.env for group in compare("runs").groups] == ["cart.py:make_env", "hopper.py:make_env"]
+
+
+def test_a_watched_cost_does_not_part_rivals():
+    quick("runs/a", "cpo", limit=50)
+    quick("runs/b", "trpo", limit={"cost": 50}, cost="info:second")
+    assert sorted(group.rank for group in compare("runs").groups) == [1, 2]
+
+
+def test_a_cost_just_over_its_limit_is_not_rounded_down_to_it():
+    assert "25.03" in str(compare(write_run("run", episodes=[25.03] * 40)))
+
+
+def test_divergence_is_told():
+    run = write_run("run", episodes=CLOSE)
+    edit("evaluation.json", lambda text: text.replace('"diverged": 0', '"diverged": 6'))(run)
+    assert compare(run).groups[0].standing == "undecided; 6 episodes diverged"
+
+
 def test_a_costs_file_counts_by_its_content_and_not_its_folder():
     for seed, (folder, digest) in enumerate([("/a", "1111"), ("/b", "1111"), ("/a", "2222")]):
         run = write_run(f"runs/{seed}", seed=seed, files={f"{folder}/mine.py:f": digest})
@@ -149,7 +179,8 @@ def test_a_repeated_seed_or_folder_counts_once():
 @pytest.mark.parametrize("library", ["OmniSafe", "SafePO"])
 def test_a_peers_logs_are_grouped_marked_and_given_no_verdict(library):
     write_peer("runs/a", library, 0)
-    write_peer("runs/b", library, 1, costs=("nan", 40, 30))
+    before_any_episode = edit("progress.csv", lambda text: text.replace("0.0,7,200.0", "nan,nan,nan"))
+    before_any_episode(write_peer("runs/b", library, 1, costs=(7, 40, 30)))
     write_peer("runs/c", library, 2, costs=(1, 2))
     write_run("runs/ours")
     comparison = compare("runs", out="report")
@@ -160,6 +191,16 @@ def test_a_peers_logs_are_grouped_marked_and_given_no_verdict(library):
     assert (training["final_cost"].values, training["mean_excess"].values) == ([20, 30], [30.5 / 3, 10])
     assert "unfinished, at 4,000 of 6,000" in comparison.skipped[0].reason
     assert "training log, with no evaluation" in Path("report/summary.md").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("library", ["OmniSafe", "SafePO"])
+@pytest.mark.parametrize(
+    ("old", "new"), [("50.5", ""), ("50.5", "#N/A"), ("50.5", "inf"), ("0.0,50.5,200.0,2000.0\n", "")]
+)
+def test_a_peers_log_that_lost_a_costly_row_never_reads_as_safe(library, old, new):
+    edit("progress.csv", lambda text: text.replace(old, new))(write_peer("run", library))
+    with pytest.raises(InputError, match=r"in row 2|skips epochs"):
+        compare("run")
 
 
 def edit(name, change):
@@ -190,6 +231,7 @@ def unfinish(run):
         (edit("config.json", lambda text: text.replace('"limit": 25', '"limit": 99')), "of other limits"),
         (edit("config.json", lambda text: '{"model": 1}'), "none of safe_po's"),
         (edit("evaluation.json", lambda text: text.replace("10.0", "NaN")), "evaluation.json is damaged"),
+        (edit("evaluation.json", lambda text: text.replace('"met"', "null")), "evaluation.json is damaged"),
         (edit("progress.csv", lambda text: ""), "progress.csv is damaged"),
         (edit("progress.csv", lambda text: text[: text.rindex("3,3000")]), "ends at step 2,000"),
         (edit("progress.csv", lambda text: text[: text.rindex("3,3000") + 6]), "no finite 'length' in row 4"),
@@ -226,9 +268,18 @@ def test_a_run_that_cannot_be_read_is_listed_and_the_rest_are_reported(damage, r
             + text.partition("\n")[2].replace(",", ";").replace(".", ",")
         ),
         lambda text: text.upper().replace("\n", ",\n") + ",,,\n\n",
+        lambda text: text.replace("\n", ",notes\n"),
         lambda text: text.replace(",3000,", ",3.00E+03,"),
     ],
-    ids=["BOM and CRLF", "semicolons", "tabs", "decimal commas", "capitals and empty cells", "exponents"],
+    ids=[
+        "BOM and CRLF",
+        "semicolons",
+        "tabs",
+        "decimal commas",
+        "capitals and empty cells",
+        "notes",
+        "exponents",
+    ],
 )
 def test_a_log_saved_by_a_spreadsheet_reads_the_same(save):
     log = write_run("run", batches=[40.5, 30.25, 10]) / "progress.csv"
