@@ -28,9 +28,16 @@ PRESETS = {
         "margin": 0.4,
         "integral_gain": 0.1,
     },
-    # From the origin the reward has next to no gradient, so steps stay large for longer.
-    "AntCircle-v0": _ROBOTS["Ant"]
-    | {"gamma": 0.95, "gae_lambda": 0.9, "max_kl": 0.3, "decay_to": 0.2, "scaling": "none"},
+    # From the origin the reward has next to no gradient, so steps stay large for longer. Which way to walk
+    # depends on where the origin lies, so those two features are scaled to sway the hidden units most.
+    "AntCircle-v0": {
+        "log_std": -1.0,
+        "gamma": 0.93,
+        "gae_lambda": 0.9,
+        "max_kl": 0.2,
+        "decay_to": 0.2,
+        "scaling": {"mean": 0, "std": [9] * 2 + [0.2] * 2 + [0.5] * 13 + [3] * 14},
+    },
     "HumanoidCircle-v0": _ROBOTS["Humanoid"],
 }
 
