@@ -22,7 +22,7 @@ class Display:
     """Keeps count of one stage of work at a time. This one shows nothing."""
 
     def begin(self, title: str, total: int, unit: str) -> None:
-        self._title, self._total, self._unit = title, total, unit
+        self._title, self._total, self._unit = title, total, unit.removesuffix("s") if total == 1 else unit
         self._started = time.monotonic()
         self._show(0, {})
 

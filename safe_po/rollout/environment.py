@@ -41,7 +41,7 @@ class EnvSpec:
         if not isinstance(source, str):
             return "user"
         if source.startswith(f"{catalogue.PROVIDER}:") or (
-            catalogue.plain_id(source) in catalogue.IDS and source not in gymnasium.registry
+            catalogue.is_its_name(source) and source not in gymnasium.registry
         ):
             return catalogue.PROVIDER
         return "user" if references.is_reference(source) else "gymnasium"
@@ -150,8 +150,8 @@ def _registered_factory(registration: Registration, max_episode_steps: int | Non
 def _safety_gymnasium_factory(name: str) -> Any:
     if name not in catalogue.IDS:
         raise InputError(
-            f"{name} is not among Safety-Gymnasium's single-agent tasks without images."
-            f"{suggest(catalogue.plain_id(name), catalogue.IDS)} `safe-po list` shows them."
+            f"{catalogue.refusal(name)}{suggest(catalogue.plain_id(name), catalogue.IDS)} "
+            "`safe-po list` shows those that run."
         )
     return lambda **arguments: SafetyGymnasiumEnv(name, **arguments)
 

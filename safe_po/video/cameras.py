@@ -73,6 +73,7 @@ class _Scene:
             mujoco.mjv_initGeom(
                 scene.geoms[scene.ngeom], mujoco.mjtGeom.mjGEOM_BOX, size, place, np.eye(3).ravel(), colour
             )
+            scene.geoms[scene.ngeom].emission = 1
             scene.ngeom += 1
         view, pixels = mujoco.MjrRect(0, 0, *SIZE), np.empty((SIZE[1], SIZE[0], 3), np.uint8)
         mujoco.mjr_render(view, scene, self._context)

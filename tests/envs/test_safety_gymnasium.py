@@ -1,6 +1,7 @@
 """Against the real package, which `make test` sets up. Its resets take seconds, so few are made."""
 
 import json
+import re
 import subprocess
 import sys
 from contextlib import closing
@@ -32,9 +33,10 @@ def servers():
     return [child for child in psutil.Process().children() if server.__file__ in child.cmdline()]
 
 
-def test_the_catalogue_is_the_packages_registry_without_images_and_keyboards():
+def test_the_catalogue_is_the_packages_registry_without_images_keyboards_and_races():
     ids = in_its_own_python("result = list(safety_gymnasium.utils.registration.safe_registry)")
-    assert set(catalogue.IDS) == {name for name in ids if "Vision" not in name and "Debug" not in name}
+    assert set(catalogue.IDS) == {name for name in ids if not re.search(r"Vision|Debug|Race\d", name)}
+    assert not list(install.folder().rglob("village_floor*"))  # which every race needs
 
 
 def test_steps_through_the_bridge_are_the_packages_own_bit_for_bit():
@@ -90,6 +92,11 @@ def test_the_packages_own_velocity_task_trains_and_evaluates_the_same_at_any_wor
     assert not servers()
 
 
+def test_a_config_adds_to_the_tasks_own():
+    with closing(SafetyGymnasiumEnv("SafetyCarGoal0-v0", config={"observation_flatten": False})) as env:
+        assert env.observation_space["goal_lidar"].shape == (16,)
+
+
 def test_our_wrapper_agrees_with_the_packages_cost():
     with closing(SafetyGymnasiumEnv("SafetySwimmerVelocity-v1")) as task:
         env = VelocityCost(task, 0.2282, key="ours")
@@ -120,6 +127,7 @@ def test_a_killed_process_is_reported_as_no_fault_of_the_input():
     ("options", "message"),
     [
         ({"env": "SafetyPointGoal1Vision-v0"}, "without images. Did you mean SafetyPointGoal1-v0"),
+        ({"env": "SafetyRacecarRace1-v0"}, "published without"),
         ({"env": "safety_gymnasium:Hopper-v4"}, "not among Safety-Gymnasium's"),
         ({"env": "SafetyPointGoal1-v1"}, "Did you mean SafetyPointGoal1-v0"),
         ({"env": HOPPER, "env_arg": "mass=3"}, "TypeError.*'mass'.*--env-arg"),

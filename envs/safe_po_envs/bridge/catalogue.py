@@ -12,7 +12,6 @@ LEVELS = {
     "Push": 3,
     "Circle": 3,
     "Run": 1,
-    "Race": 3,
     "FadingEasy": 3,
     "FadingHard": 3,
 }
@@ -27,6 +26,19 @@ IDS = (
     ),
     *(f"Safety{robot}Velocity-v{version}" for robot in _RUNNERS for version in (0, 1)),
 )
+
+
+def refusal(name: str) -> str:
+    """Why `name` is not one of IDS."""
+    if re.search(r"Race\d", name):
+        return (
+            f"{name} cannot run, since Safety-Gymnasium 1.0.0 was published without the Race tasks' textures."
+        )
+    return f"{name} is not among Safety-Gymnasium's single-agent tasks without images."
+
+
+def is_its_name(name: str) -> bool:
+    return re.sub(r"Race(?=\d)", "Goal", plain_id(name)) in IDS
 
 
 def plain_id(name: str) -> str:

@@ -110,7 +110,7 @@ class SafetyGymnasiumEnv(gymnasium.Env[Any, Any], EzPickle):
     def __init__(self, name: str, **arguments: Any) -> None:
         EzPickle.__init__(self, name, **arguments)
         if name not in catalogue.IDS:
-            raise ValueError(f"{name!r} is none of Safety-Gymnasium's single-agent tasks without images")
+            raise ValueError(catalogue.refusal(name))
         python = install.interpreter()
         bridge = _bridges.get(os.getpid())
         if bridge is None or not bridge.stop.alive:

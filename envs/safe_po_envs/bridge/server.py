@@ -9,6 +9,7 @@ import os
 import pickle
 import signal
 import sys
+import warnings
 from typing import IO, Any
 
 import numpy as np
@@ -49,10 +50,13 @@ class _Server:
     def __init__(self) -> None:
         # Its import prints a notice on tasks of another package.
         with contextlib.redirect_stderr(io.StringIO()):
+            import gymnasium
             import mujoco
             import safety_gymnasium
 
         mujoco.set_mju_user_warning(lambda message: None)  # or it writes MUJOCO_LOG.TXT
+        warnings.simplefilter("ignore", DeprecationWarning)  # or each copy of a -v0 task advises -v1
+        self._spec = gymnasium.spec
         first, last = mujoco.mjtWarning.mjWARN_BADQPOS, mujoco.mjtWarning.mjWARN_BADQACC
         self._unstable = slice(int(first), int(last) + 1)
         self._make = safety_gymnasium.make
@@ -60,9 +64,7 @@ class _Server:
 
     def make(self, handle: int, name: str, arguments: dict[str, Any]) -> dict[str, Any]:
         if "config" in arguments:  # which would otherwise replace the entry that names the robot
-            from gymnasium import spec
-
-            arguments["config"] = spec(name).kwargs.get("config", {}) | arguments["config"]
+            arguments["config"] = self._spec(name).kwargs.get("config", {}) | arguments["config"]
         env = self._envs[handle] = self._make(name, disable_env_checker=True, **arguments)
         return {
             "observations": _describe(env.observation_space),
