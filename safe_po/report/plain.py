@@ -10,9 +10,9 @@ from safe_po.report.text import count
 from safe_po.report.verdicts import HEADINGS, KEY, LOG_KEY, Row, rows
 
 _WIDTH = 110
-_TERMINAL = {"rank": "rank", "group": "group", "met": "met", "return_": "return", "cost": "cost"}
-_TERMINAL |= {"met_deterministic": "met, det.", "training_excess": "train excess"}
-_PAPER = ("rank", "group", "return_", "constraint", "met", "cost", "episodes_over", "training_excess")
+# The columns that fit a terminal or a paper.
+_BRIEF = {"rank": "rank", "group": "group", "met": "seeds met", "return_": "return", "cost": "cost"}
+_BRIEF |= {"episodes_over": "episodes over", "training_excess": "training excess"}
 
 _LATEX = {letter: f"\\{letter}" for letter in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
@@ -34,12 +34,9 @@ def terminal(sections: Sequence[Section], skipped: Sequence[Skipped]) -> str:
         lines.append(section.env)
         for conclusion in section.conclusions:
             lines += _wrapped(": ".join(filter(None, (conclusion.problem, conclusion.text))))
-        table = [row for group in section.groups for row in rows(group)]
-        constraints = section.constraint_texts
-        headings = _TERMINAL | ({"constraint": "constraint"} if len(constraints) > 1 else {})
-        if len(constraints) == 1 and not section.conclusions[0].problem:
-            lines += _wrapped(table[0].constraint)
-        cells = [list(headings.values()), *([getattr(row, name) for name in headings] for row in table)]
+        if len(section.constraint_texts) == 1 and not section.conclusions[0].problem:
+            lines += _wrapped(*section.constraint_texts)
+        cells = _brief(section)
         widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
         lines += ["", *(("  " + "  ".join(map(str.ljust, row, widths))).rstrip() for row in cells), ""]
     lines += textwrap.wrap(_key(sections), _WIDTH)
@@ -70,26 +67,29 @@ def markdown(sections: Sequence[Section], skipped: Sequence[Skipped]) -> str:
 
 
 def latex(sections: Sequence[Section]) -> str:
-    def line(row: Row) -> str:
-        return " & ".join(_latex(getattr(row, name)) for name in _PAPER) + r" \\"
-
     lines = [r"% Needs \usepackage{booktabs,graphicx}, and for names outside the Latin alphabet LuaLaTeX."]
     for section in sections:
+        table = _brief(section)
+        headings, *body = (" & ".join(map(_latex, row)) + r" \\" for row in table)
+        shared = section.constraint_texts if len(section.constraint_texts) == 1 else ()
         lines += [
-            r"\begin{table}[htbp]",
-            r"\centering",
-            rf"\caption{{{_latex(f'{section.env}. {_key([section])}')}}}",
+            r"\begin{table}[htbp]\centering\small",
+            r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+            rf"\begin{{tabular}}{{{'rlrrrrrl'[: len(table[0])]}}}",
+            *(r"\toprule", headings, r"\midrule", *body, r"\bottomrule"),
+            r"\end{tabular}}",
+            rf"\caption{{{_latex('. '.join((section.env, *shared, _key([section]))))}}}",
+            r"\end{table}",
+            "",
         ]
-        lines += [
-            r"\resizebox{\linewidth}{!}{%",
-            r"\begin{tabular}{rlrlrrrr}",
-            r"\toprule",
-            line(HEADINGS),
-            r"\midrule",
-        ]
-        lines += [line(row) for group in section.groups for row in rows(group)]
-        lines += [r"\bottomrule", r"\end{tabular}}", r"\end{table}", ""]
     return "\n".join(lines)
+
+
+def _brief(section: Section) -> list[list[str]]:
+    """Headings, then rows. The constraint has a column only where it varies."""
+    headings = _BRIEF | ({"constraint": "constraint"} if len(section.constraint_texts) > 1 else {})
+    table = (row for group in section.groups for row in rows(group))
+    return [list(headings.values()), *([getattr(row, name) for name in headings] for row in table)]
 
 
 def _key(sections: Sequence[Section]) -> str:

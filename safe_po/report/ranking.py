@@ -98,7 +98,7 @@ def _conclusion(groups: Sequence[Group], highest: Group) -> str:
         share = f"{kept} of {len(nearest.seeds)}"
         return f"No group met every limit on all its seeds. {nearest.label} did on {share}."
     leader, seeds = met[0], len(met[0].seeds)
-    on_seeds = "on its one seed" if seeds == 1 else f"on all {seeds} seeds"
+    on_seeds = {1: "on its one seed", 2: "on both seeds"}.get(seeds, f"on all {seeds} seeds")
     text = f"{leader.label} met every limit {on_seeds}, with return {number(_mean_return(leader))}"
     text += (
         "."

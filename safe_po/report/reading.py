@@ -33,8 +33,10 @@ def read_runs(paths: Sequence[Path]) -> tuple[list[Record], list[Skipped]]:
 
 
 def _run_folders(path: Path, seen: set[Path]) -> Iterator[Path]:
+    if path.is_file():  # a pattern such as runs/* also matches the jobs' logs
+        return
     if not path.is_dir():
-        raise InputError(f"{path} is not a folder. Name runs, or folders that hold runs.")
+        raise InputError(f"There is no folder {path}. Name runs, or folders that hold runs.")
     unreadable: list[OSError] = []
     for parent, children, names in os.walk(path, onerror=unreadable.append, followlinks=True):
         if (real := Path(parent).resolve()) in seen:

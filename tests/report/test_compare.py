@@ -172,7 +172,7 @@ def test_no_winner_is_named_when_no_group_met_the_limit():
 def test_a_repeated_seed_or_folder_counts_once():
     shutil.copytree(write_run("runs/a"), "runs/b")
     Path("runs/loop").symlink_to(Path("runs").absolute())
-    comparison = compare("runs", ["runs/a"])
+    comparison = compare("runs", ["runs/a", "runs/a/config.json"])
     assert (comparison.groups[0].seeds, [run.path for run in comparison.skipped]) == ([0], ["runs/b"])
 
 

@@ -100,7 +100,7 @@ def test_names_stay_text_in_markdown_latex_json_and_file_names(hostile):
     assert (
         r"50\%\_\& \$x\textasciicircum{}2\$ \textbackslash{}input\{a\} {[}b](c) \textbar{} {*}d{*}" in latex
     )
-    assert {len(re.findall(r"(?<!\\)&", line)) for line in latex.splitlines() if line.endswith(r"\\")} == {7}
+    assert {len(re.findall(r"(?<!\\)&", line)) for line in latex.splitlines() if line.endswith(r"\\")} == {6}
     assert {group["algo"] for group in json.loads((hostile / "summary.json").read_text())["groups"]} == set(
         NAMES
     )
