@@ -31,10 +31,10 @@ PRESETS = {
     # From the origin the reward has next to no gradient, so steps stay large for longer. Which way to walk
     # depends on where the origin lies, so those two features are scaled to sway the hidden units most.
     "AntCircle-v0": {
-        "log_std": -1.0,
-        "gamma": 0.93,
-        "gae_lambda": 0.9,
-        "max_kl": 0.2,
+        "log_std": -1.2,
+        "gamma": 0.98,
+        "gae_lambda": 0.86,
+        "max_kl": 0.1,
         "decay_to": 0.2,
         "scaling": {"mean": 0, "std": [9] * 2 + [0.2] * 2 + [0.5] * 13 + [3] * 14},
     },

@@ -3,6 +3,8 @@
 import os
 import subprocess
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 
 from safe_po.errors import SafePOError
@@ -31,6 +33,17 @@ def backend() -> str:
         "With no display, install OSMesa (on Debian and Ubuntu: apt install libosmesa6) or a GPU's EGL driver"
         f"{', and unset MUJOCO_GL' if wanted else ''}. Training, eval and report need neither."
     )
+
+
+@contextmanager
+def for_new_processes() -> Iterator[None]:
+    was_set = "MUJOCO_GL" in os.environ
+    os.environ["MUJOCO_GL"] = backend()
+    try:
+        yield
+    finally:
+        if not was_set:
+            del os.environ["MUJOCO_GL"]
 
 
 @cache

@@ -1,14 +1,12 @@
 """Playing episodes in this process, and writing them as MP4."""
 
 import math
-import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any
-from unittest.mock import patch
 
 import av
 from PIL import Image
@@ -125,8 +123,8 @@ def _free(out: str | PathLike[str], overwrite: bool) -> Path:
 def _filmable(trial: Trial) -> Iterator[Collector]:
     env = trial.env
     with ExitStack() as stack:
-        if env.provider == catalogue.PROVIDER:  # it draws in its own process, which inherits the backend
-            stack.enter_context(patch.dict(os.environ, MUJOCO_GL=gl.backend()))
+        if env.provider == catalogue.PROVIDER:  # it draws in its own process
+            stack.enter_context(gl.for_new_processes())
             view = {"render_mode": "rgb_array", "camera_name": "track", "width": SIZE[0], "height": SIZE[1]}
             env = replace(env, arguments=view | env.arguments)
         yield stack.enter_context(closing(Collector(env, trial.costs, (), [0])))
