@@ -50,7 +50,7 @@ def prepare_trial(run: Run | str | PathLike[str], best: bool, given: Options) ->
     facts.require_fit(stored.actor)
     trained_in = layers[0].get("env") or run.config.get("env_name")
     is_elsewhere = not same_environment(env.source, trained_in)
-    if is_elsewhere or facts.own_constraint is None:
+    if is_elsewhere or ("env" in given and facts.own_constraint is None):
         layers[0]["constraints"] = _carried_over(layers[0]["constraints"], env, facts)
     costs = resolve_constraints(
         layers, facts.own_constraint, gamma=learning.gamma, gae_lambda=learning.gae_lambda, need_limits=False

@@ -100,13 +100,9 @@ def _conclusion(groups: Sequence[Group], highest: Group) -> str:
     leader, seeds = met[0], len(met[0].seeds)
     on_seeds = {1: "on its one seed", 2: "on both seeds"}.get(seeds, f"on all {seeds} seeds")
     text = f"{leader.label} met every limit {on_seeds}, with return {number(_mean_return(leader))}"
-    text += (
-        "."
-        if len(groups) == 1
-        else ", and no other group did."
-        if len(met) == 1
-        else ", the highest that did."
-    )
+    if len(groups) > 1:
+        text += ", and no other group did" if len(met) == 1 else ", the highest that did"
+    text += "."
     gaps = {
         gap: [other.label for other in met[1:] if _gap(leader, other) == gap] for gap in (_WITHIN, _TOO_FEW)
     }

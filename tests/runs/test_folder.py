@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from torch import nn
 
 import safe_po
 from helpers import quick
@@ -33,6 +34,17 @@ def test_a_stored_run_of_format_1_opens_whole(stored):
     replayed = safe_po.train(config=stored / "config.json", out="replayed", quiet=True)
     settings = {key: value for key, value in run.config.items() if key != "versions"}
     assert {key: replayed.config[key] for key in settings} == settings
+
+
+@pytest.mark.parametrize("kind", ["squashed", "categorical", "own"])
+def test_each_kind_of_stored_policy_of_format_1_acts_as_it_did(kind):
+    expected = json.loads((FORMAT_1 / "policies" / f"{kind}.json").read_text())
+    network = (lambda inputs: nn.Sequential(nn.Linear(inputs, 3), nn.ELU())) if kind == "own" else None
+    policy = safe_po.load_policy(FORMAT_1 / "policies" / f"{kind}.safetensors", network=network)
+    np.testing.assert_allclose(policy.act(expected["obs"]), expected["actions"], atol=1e-5)
+    np.testing.assert_allclose(
+        policy.log_prob(expected["obs"], expected["actions"]), expected["log_prob"], atol=1e-4
+    )
 
 
 def test_a_policy_takes_one_observation_or_a_batch(stored):
