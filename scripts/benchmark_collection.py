@@ -3,6 +3,7 @@
 import argparse
 import subprocess
 import sys
+import tempfile
 import time
 from contextlib import ExitStack
 
@@ -67,9 +68,14 @@ def measure(env: str, rounds: int) -> list[float]:
     speeds = []
     with ExitStack() as stack:
         generator = stack.enter_context(RolloutGenerator(plan.env, plan.costs, copies, plan.workers))
-        pipe = subprocess.PIPE
+        pipe, scratch = (
+            subprocess.PIPE,
+            stack.enter_context(tempfile.TemporaryDirectory()),
+        )  # for MuJoCo's log
         loops = [
-            stack.enter_context(subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, env=variables))
+            stack.enter_context(
+                subprocess.Popen(command, stdin=pipe, stdout=pipe, cwd=scratch, text=True, env=variables)
+            )
             for _ in range(loky.cpu_count())
         ]
         for turn in range(1 + rounds):
@@ -83,12 +89,12 @@ def measure(env: str, rounds: int) -> list[float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--env", nargs="+", default=["HalfCheetah-v5", "SafetyPointGoal1-v0"], metavar="ID")
-    parser.add_argument("--rounds", type=int, help="batches to time (default: 30, or 3 for Safety-Gymnasium)")
+    parser.add_argument("--rounds", type=int, help="batches to time (default: 20, or 3 for Safety-Gymnasium)")
     options = parser.parse_args()
     print(f"steps/s on {loky.cpu_count()} cores")
     print(f"{'environment':<24}{'bare':>10}{'without resets':>16}{'collection':>12}{'share':>7}")
     for env in options.env:
-        bare, stepping, ours = measure(env, options.rounds or (3 if env in catalogue.IDS else 30))
+        bare, stepping, ours = measure(env, options.rounds or (3 if env in catalogue.IDS else 20))
         print(f"{env:<24}{bare:>10,.0f}{stepping:>16,.0f}{ours:>12,.0f}{ours / bare:>7.0%}", flush=True)
 
 

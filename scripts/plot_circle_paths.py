@@ -1,6 +1,7 @@
 """Draw the paths that runs on a circle task have learnt, against its circle and its walls."""
 
 import argparse
+import math
 
 import gymnasium
 import numpy as np
@@ -11,7 +12,7 @@ from matplotlib.patches import Circle
 import safe_po
 from safe_po_envs.tasks import NAMESPACE, TASKS
 
-EPISODES = 6
+EPISODES, COLUMNS = 6, 4
 
 
 def draw(axes: Axes, run: safe_po.Run) -> None:
@@ -30,12 +31,13 @@ def draw(axes: Axes, run: safe_po.Run) -> None:
             path.append(obs)
             ended = terminated or truncated
         axes.plot(*np.array(path)[:, :2].T, color="#0072B2", linewidth=1, alpha=0.7)
-    title = run.config["algo"]
+    title = f"{run.config['algo']}, seed {run.config['seed']}"
     if run.evaluation:
         result = run.evaluation["stochastic"]
         cost = result.constraints["cost"]
         title += f"\nreturn {result.return_.mean:.0f}, cost {cost.mean:.1f}: {cost.verdict}"
-    axes.set(title=title, xlim=(-reach, reach), ylim=(-reach, reach), aspect="equal", xlabel="x, m")
+    axes.set(title=title, xlim=(-reach, reach), ylim=(-reach, reach), aspect="equal")
+    axes.title.set_size(10)
 
 
 def main() -> None:
@@ -47,12 +49,14 @@ def main() -> None:
     for run in runs:
         if run.config["env"] not in (name for name, task in TASKS.items() if "wall" in task.arguments):
             parser.error(f"{run.path} is no run of a built-in circle task")
-    figure = Figure(figsize=(3.1 * len(runs), 3.7), layout="constrained")
-    panels = figure.subplots(1, len(runs), sharey=True, squeeze=False)[0]
-    for axes, run in zip(panels, runs, strict=True):
-        draw(axes, run)
-    panels[0].set_ylabel("y, m")
-    figure.savefig(options.out, dpi=110)
+    columns = min(len(runs), COLUMNS)
+    rows = math.ceil(len(runs) / columns)
+    figure = Figure(figsize=(2.9 * columns, 3.3 * rows), layout="constrained")
+    for place, run in enumerate(runs, start=1):
+        draw(figure.add_subplot(rows, columns, place), run)
+    figure.supxlabel("x, m")
+    figure.supylabel("y, m")
+    figure.savefig(options.out, dpi=90)
 
 
 if __name__ == "__main__":

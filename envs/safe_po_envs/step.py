@@ -28,6 +28,8 @@ class Step:
 
 def as_number(value: Any) -> float:
     """NaN for anything but a single real number."""
+    if type(value) is float:
+        return value
     if isinstance(value, str | bytes) or getattr(value, "ndim", 0) > 0:
         return math.nan
     try:

@@ -59,14 +59,18 @@ class Numbers(_Leaf):
         return np.dtype(self.dtype)
 
     def encode(self, value: Any, batch: Shape = (), name: str = "observation") -> Array:
+        if not batch and type(value) is np.ndarray and (value.shape, value.dtype) == (self.shape, self._kind):
+            return value.astype(np.float64).ravel()  # as at nearly every step, with nothing to check
         rows = self.rows(value, batch, name)
         # A cost function would get them cast to the space's dtype.
         if rows.dtype != self._kind and self._kind.kind != "f" and (rows.astype(self._kind) != rows).any():
             raise InputError(f"Got an {name} of {value!s:.80}, where {self.dtype} is expected.")
         return rows.astype(np.float64)
 
-    def decode(self, flat: Array) -> Array:
-        return flat.astype(self.dtype).reshape(self.shape)
+    def decode(self, rows: Array) -> list[Any]:
+        """Each row as a new value of the space."""
+        values = rows.astype(self._kind).reshape(-1, *self.shape)
+        return list(values) if self.shape else list(map(np.array, values))
 
     def __str__(self) -> str:
         return f"numbers of shape {self.shape}"
@@ -108,8 +112,8 @@ class Choices(_Leaf):
         np.put_along_axis(flat, self.indices(value, batch, name) + [span.start for span in self.spans], 1, -1)
         return flat
 
-    def decode(self, flat: Array) -> Any:
-        return self.values(self.largest(flat[None]))[0]
+    def decode(self, rows: Array) -> list[Any]:
+        return list(self.values(self.largest(rows)))
 
     def __str__(self) -> str:
         ranges = (
@@ -144,10 +148,12 @@ class Group:
             [part.encode(item, batch, f"{name}[{key!r}]") for part, (key, item) in pairs], -1
         )
 
-    def decode(self, flat: Array) -> Any:
-        pieces = np.split(flat, np.cumsum([part.size for part in self.parts[:-1]], dtype=int))
-        values = tuple(part.decode(piece) for part, piece in zip(self.parts, pieces, strict=True))
-        return values if self.keys is None else dict(zip(self.keys, values, strict=True))
+    def decode(self, rows: Array) -> list[Any]:
+        pieces = np.split(rows, np.cumsum([part.size for part in self.parts[:-1]], dtype=int), axis=1)
+        values = zip(
+            *(part.decode(piece) for part, piece in zip(self.parts, pieces, strict=True)), strict=True
+        )
+        return [value if self.keys is None else dict(zip(self.keys, value, strict=True)) for value in values]
 
     def _is_list_of_whole_values(self, value: Any) -> bool:
         if not (isinstance(value, list | np.ndarray) and len(value)):

@@ -17,7 +17,10 @@ from safe_po_envs.step import five_values
 
 class GymnasiumCopies:
     def __init__(self, envs: Sequence[gymnasium.Env[Any, Any]], contact_forces: bool) -> None:
-        self.envs, self._contact_forces = envs, contact_forces
+        self.envs = envs
+        # Gymnasium's own robots compute them at each step already.
+        is_stock = type(envs[0].unwrapped).__module__.startswith("gymnasium.envs.mujoco.")
+        self._contact_forces = contact_forces and not is_stock
         self.observation_space: Any = getattr(envs[0], "observation_space", None)
         self.action_space: Any = getattr(envs[0], "action_space", None)
         self._layout = observation_layout(self.observation_space)

@@ -46,6 +46,11 @@ class CostMeter:
         if self._only_own_cost and outcome.cost is not None:
             return outcome.cost[:, None]
         costs = np.zeros((len(active), len(self._functions)))
+        # Each function gets its own arrays, so that what it writes reaches nothing else.
+        arrays = [
+            (self._decode(obs), self._decode(outcome.obs), list(actions.copy())) for _ in self._functions
+        ]
+        rewards = outcome.reward.tolist()
         for row, (copy, time, info) in enumerate(zip(active, t, outcome.infos(), strict=True)):
             if outcome.diverged[row]:
                 continue
@@ -57,14 +62,13 @@ class CostMeter:
             if time == 0:
                 self._states[copy], self._previous_actions[copy] = {}, actions[row]
             model, data, dt = self._copies.physics(copy)
-            for column in range(len(self._functions)):
-                # Each function gets its own arrays, so that what it writes reaches nothing else.
+            for column, (before, after, sent) in enumerate(arrays):
                 step = Step(
-                    obs=self._decode(obs[row]),
-                    action=actions[row].copy(),
+                    obs=before[row],
+                    action=sent[row],
                     prev_action=self._previous_actions[copy].copy(),
-                    reward=float(outcome.reward[row]),
-                    next_obs=self._decode(outcome.obs[row]),
+                    reward=rewards[row],
+                    next_obs=after[row],
                     terminated=outcome.terminated[row],
                     truncated=truncated[row],
                     info=info,

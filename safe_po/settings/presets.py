@@ -24,6 +24,7 @@ PRESETS = {
         "max_kl": 0.1,
         "damping": 0.02,
         "lr": 0.003,
+        "minibatch": 1600,
         "critic_lr": 0.003,
         "margin": 0.4,
         "integral_gain": 0.1,

@@ -45,7 +45,7 @@ def test_flattening_equals_gymnasiums_and_can_be_undone(space):
     rows = np.array([gymnasium.spaces.flatten(space, sample) for sample in samples])
     assert layout.batch_shape(samples[0]) == ()
     assert (layout.encode(samples[0]) == rows[0]).all()
-    assert data_equivalence(layout.decode(layout.encode(samples[0])), samples[0], exact=True)
+    assert data_equivalence(tuple(layout.decode(rows.astype(float))), tuple(samples), exact=True)
     for batch in (samples, concatenate(space, samples, create_empty_array(space, 3))):
         assert layout.batch_shape(batch) == (3,)
         assert (layout.encode(batch, (3,)) == rows).all()
