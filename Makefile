@@ -12,7 +12,7 @@ train: $(INSTALLED)
 	$(BIN)/python scripts/train_cpo.py --env SafetyHalfCheetahVelocity-v1 $(ARGS)
 
 test: safety-gymnasium
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -37,7 +37,7 @@ def draw(axes: Axes, run: safe_po.Run) -> None:
         cost = result.constraints["cost"]
         title += f"\nreturn {result.return_.mean:.0f}, cost {cost.mean:.1f}: {cost.verdict}"
     axes.set(title=title, xlim=(-reach, reach), ylim=(-reach, reach), aspect="equal")
-    axes.title.set_size(10)
+    axes.title.set_fontsize(10)
 
 
 def main() -> None:
