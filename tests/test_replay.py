@@ -155,6 +155,13 @@ def test_a_video_that_cannot_be_made_leaves_nothing_and_replaces_nothing():
     assert Path("mine.mp4").read_text() == "mine"
 
 
+def test_osmesa_draws_where_egl_would_otherwise_be_chosen():
+    quick("run", "trpo", HOPPER, max_episode_steps=5, steps=1, eval_episodes=0)
+    command = [sys.executable, "-m", "safe_po", "video", "run"]
+    subprocess.run(command, env=os.environ | {"MUJOCO_GL": "osmesa"}, check=True)
+    assert frames("run/last-sampled.mp4")[0][1][20:380, 20:620].std() > 10
+
+
 WITHOUT_GL = """
 from safe_po.cli import main
 train = "train --algo trpo --env SafetyHopperVelocity-v1 --steps 50 --eval-episodes 2 --workers 1 --out run"

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -138,7 +139,9 @@ def test_a_signal_leaves_a_usable_policy_and_no_worker(sent):
         "--workers",
         "2",
     ]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+    # A shell's background jobs ignore SIGINT, and their children would inherit that.
+    heed_sigint = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=heed_sigint) as process:
         assert any("| return" in line for line in process.stderr)
         children = psutil.Process(process.pid).children(recursive=True)
         process.send_signal(sent)
