@@ -158,7 +158,9 @@ def test_a_video_that_cannot_be_made_leaves_nothing_and_replaces_nothing():
 def test_osmesa_draws_where_egl_would_otherwise_be_chosen():
     quick("run", "trpo", HOPPER, max_episode_steps=5, steps=1, eval_episodes=0)
     command = [sys.executable, "-m", "safe_po", "video", "run"]
-    subprocess.run(command, env=os.environ | {"MUJOCO_GL": "osmesa"}, check=True)
+    # MuJoCo leaves the second set in any process that has drawn, as this one may have.
+    variables = os.environ | dict.fromkeys(("MUJOCO_GL", "PYOPENGL_PLATFORM"), "osmesa")
+    subprocess.run(command, env=variables, check=True)
     assert frames("run/last-sampled.mp4")[0][1][20:380, 20:620].std() > 10
 
 
