@@ -16,6 +16,7 @@ from safe_po.report.grouping import pool
 from safe_po.report.reading import read_runs
 from safe_po.report.section import Section, build_sections
 from safe_po.report.summary import Skipped
+from safe_po.runs.files import write_whole
 from safe_po.runs.run import Run
 from safe_po.settings.fields import checked
 
@@ -99,9 +100,7 @@ class Comparison:
                 path.unlink()
             for path, content in contents.items():
                 path.parent.mkdir(parents=True, exist_ok=True)
-                partial = path.with_name(f".{path.name}.partial")
-                partial.write_bytes(content)
-                partial.replace(path)
+                write_whole(path, content)
         except OSError as error:
             raise SafePOError(f"Cannot write to {folder}: {error.strerror}. Choose another --out.") from error
         return folder / PAGE

@@ -41,6 +41,13 @@ class StoredPolicy(NamedTuple):
     steps: int  # that it had been trained for
 
 
+def write_whole(path: Path, content: bytes) -> None:
+    """A reader, or a kill, finds the old file or the new one, never a part."""
+    partial = path.with_name(f".{path.name}.partial")
+    partial.write_bytes(content)
+    partial.replace(path)
+
+
 def policy_bytes(actor: Actor, steps: int, largest_step_costs: Mapping[str, float]) -> bytes:
     head, network = actor.head, actor.network
     about = {

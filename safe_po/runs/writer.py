@@ -105,10 +105,7 @@ class RunWriter:
             csv.writer(file, lineterminator="\n").writerows(rows)
 
     def _replace(self, name: str, content: bytes) -> None:
-        """A reader, or a kill, finds the old file or the new one, never a part."""
-        partial = self._path / f".{name}.partial"
-        partial.write_bytes(content)
-        partial.replace(self._path / name)
+        files.write_whole(self._path / name, content)
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
