@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 _MOST_IN_A_LABEL = 3
 _LONGEST_VALUE = 28
-_SAID_FIRST = ("label", "textbook")
+_SAID_FIRST = ("label", "textbook", "presets")
 
 
 def identity(*parts: Any) -> str:
@@ -120,7 +120,7 @@ def _varying(tables: Sequence[dict[str, Any]]) -> list[str]:
 
 def _setting(key: str, value: Any, longest: int | None = _LONGEST_VALUE) -> str:
     name = "limit" if key == "limit.cost" else key.removeprefix("env_arg.")
-    if key in ("textbook", "stopped at") and not value:
+    if (key in ("textbook", "stopped at") and not value) or (key == "presets" and value):
         return ""
     if isinstance(value, bool):
         return printable(name if value else f"no {name}")

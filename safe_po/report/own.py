@@ -17,6 +17,7 @@ from safe_po.runs.table import column, parse_table, read_bytes
 from safe_po.settings.algorithms import ALGORITHMS
 from safe_po.settings.common import LearningSettings
 from safe_po.settings.fields import Finite, Share
+from safe_po.settings.options import WHEN_UNSTATED
 
 _NEVER_DIFFER = {
     "format_version",
@@ -32,7 +33,14 @@ _NEVER_DIFFER = {
 }
 _OF_THE_PROBLEM = {"algo", "env", "env_arg", "provider", "max_episode_steps", "constraints"}
 # For runs from before a setting existed.
-_IMPLIED = {"metric": [], "network": None, "scaling": "running", "init": None, **asdict(LearningSettings())}
+_IMPLIED = {
+    "metric": [],
+    "network": None,
+    "scaling": "running",
+    "init": None,
+    "presets": True,
+    **asdict(LearningSettings()),
+}
 
 
 class _Constraint(BaseModel):
@@ -71,6 +79,7 @@ def read_own(folder: Path, stored: dict[str, Any]) -> Record:
     evaluation = _evaluation(folder, config, int(steps[-1]))
 
     implied = _IMPLIED | (asdict(ALGORITHMS[config.algo]()) if config.algo in ALGORITHMS else {})
+    implied |= {key: value for key, value in WHEN_UNSTATED.items() if key in implied}
     settings = {
         key: value for key, value in (implied | stored).items() if key not in _NEVER_DIFFER | _OF_THE_PROBLEM
     }

@@ -10,32 +10,43 @@ from safe_po.settings.fields import Count, Finite, Fraction, NonNegative, Positi
 
 Margin = Annotated[Finite, Field(ge=0, lt=1)]
 _MARGIN_HELP = "aim at (1 − margin) × the limit (default: 0.25, and 0.4 for trpo-lag)"
-_KL_HELP = "bound δ on an update's mean KL (default: 0.015 per action dimension)"
+_KL_HELP = "bound δ on an update's mean KL (default: 0.02 per action dimension)"
 _KP_HELP = "the multiplier's proportional gain, per limit of excess"
 _KI_HELP = "the multiplier's integral gain"
 _CAP_HELP = "cap on each multiplier"
+
+
+def _along_cosine(first: float, last: float, progress: float) -> float:
+    return first - (first - last) * math.sin(math.pi / 2 * progress) ** 2
 
 
 @dataclass(frozen=True)
 class StepSettings:
     max_kl: Positive = setting(0.01, _KL_HELP, textbook=0.01)
     decay_to: Share = setting(
-        0.002, "δ, and Adam's step size, fall along a cosine to this share of themselves", textbook=1.0
+        0.02, "δ, and Adam's step size, fall along a cosine to this share of themselves", textbook=1.0
     )
     entropy_bonus: NonNegative = setting(0.0, "weight of the policy's entropy beside the reward's advantage")
 
     def decay(self, progress: float) -> float:
-        return 1 - (1 - self.decay_to) * math.sin(math.pi / 2 * progress) ** 2
+        return _along_cosine(1.0, self.decay_to, progress)
 
 
 @dataclass(frozen=True)
 class ConstrainedSettings:
     margin: Margin = setting(0.25, _MARGIN_HELP, textbook=0.0)
+    early_margins: Annotated[Finite, Field(ge=1)] = setting(
+        3.0, "times over that the margin applies at first; this falls along a cosine to 1", textbook=1.0
+    )
     skip_silent: bool = setting(
         True,
         "leave out of an update any constraint that is kept and had no cost in the batch",
         textbook=False,
     )
+
+    def margin_at(self, progress: float) -> float:
+        """Early steps are long and throw the cost about, so they aim further inside."""
+        return 1 - (1 - self.margin) ** _along_cosine(self.early_margins, 1.0, progress)
 
 
 @dataclass(frozen=True)
@@ -49,7 +60,7 @@ class TRPOSettings(StepSettings):
 
 @dataclass(frozen=True)
 class AimSettings(ConstrainedSettings):
-    integral_gain: Fraction = setting(0.3, "how fast a lasting excess tightens the constraint", textbook=0.0)
+    integral_gain: Fraction = setting(0.15, "how fast a lasting excess tightens the constraint", textbook=0.0)
 
 
 @dataclass(frozen=True)

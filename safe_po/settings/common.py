@@ -5,7 +5,17 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from safe_po.settings.fields import Count, Finite, Fraction, Positive, Seed, Share, Whole, setting
+from safe_po.settings.fields import (
+    Count,
+    Finite,
+    Fraction,
+    Positive,
+    Seed,
+    Share,
+    Whole,
+    none_if_named,
+    setting,
+)
 
 MAX_EVAL_EPISODES = 10_000
 DEFAULT_LOG_STD = -0.5
@@ -18,6 +28,7 @@ def _widths(value: Any) -> Any:
 
 
 LogStd = Annotated[Finite, Field(ge=-10, le=3)]
+LogStdOrNone = Annotated[LogStd | None, BeforeValidator(none_if_named)]
 Widths = Annotated[
     tuple[Annotated[Count, Field(le=1024)], ...], Field(min_length=1, max_length=8), BeforeValidator(_widths)
 ]
@@ -30,6 +41,7 @@ class RunSettings:
     workers: Count | None = setting(None, "rollout processes; never changes results (default: one per core)")
     device: str = setting("cpu", "the learner's torch device; rollouts stay on the CPU")
     textbook: bool = setting(False, "turn off every departure from the algorithm's paper")
+    presets: bool = setting(True, "take a built-in task's preset")
     eval_episodes: Annotated[Whole, Field(ge=0, le=MAX_EVAL_EPISODES)] = setting(
         100, "episodes for each final verdict; 0 skips them"
     )
@@ -55,8 +67,10 @@ class LearningSettings:
         DEFAULT_LOG_STD,
         "initial log standard deviation of actions on [−1, 1] (default: -0.5, or that of --init)",
     )
-    final_log_std: LogStd | None = setting(
-        None, "lower the noise steadily, to this mean log standard deviation (default: only learn it)"
+    final_log_std: LogStdOrNone = setting(
+        -2.2,
+        "lower the noise steadily, to this mean log standard deviation; none only learns it",
+        textbook="none",
     )
     squash: bool = setting(False, "bring actions within their bounds by tanh, not by clipping")
     float64: bool = setting(False, "learn and act in double precision")
@@ -75,5 +89,5 @@ def sized_defaults(
     return {
         "batch_size": batch_size,
         "copies": min(max(batch_size // (horizon or 1000), 8), 16),
-        "max_kl": round(0.015 * action_size, 3),  # KL is a sum over action dimensions
+        "max_kl": round(0.02 * action_size, 3),  # KL is a sum over action dimensions
     }

@@ -7,7 +7,7 @@ from typing import Any
 
 from safe_po.errors import InputError, suggest
 from safe_po.references import INFO_PREFIX, is_reference
-from safe_po.settings.fields import Finite, Fraction, Share, checked, field_names, flag
+from safe_po.settings.fields import Finite, Fraction, Share, checked, field_names, flag, none_if_named
 
 OWN_COST = "cost"  # the constraint that an environment's info["cost"] gives
 OWN_COST_SOURCE = INFO_PREFIX + OWN_COST
@@ -194,7 +194,7 @@ def _by_name(option: str, given: Any, names: list[str], declared: set[str]) -> d
             )
         if name in values:
             raise InputError(f"{option} is given twice for {name!r}. Give it once.")
-        values[name] = None if isinstance(value, str) and value.strip().lower() == "none" else value
+        values[name] = none_if_named(value)
     return values
 
 

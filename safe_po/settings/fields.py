@@ -24,6 +24,11 @@ def _whole_number(value: Any) -> Any:
     return _number(value)
 
 
+def none_if_named(value: Any) -> Any:
+    """A flag or a TOML file has only the word for it."""
+    return None if isinstance(value, str) and value.strip().lower() == "none" else value
+
+
 Whole = Annotated[int, BeforeValidator(_whole_number)]
 Count = Annotated[Whole, Field(ge=1)]
 Seed = Annotated[Whole, Field(ge=0, lt=2**63)]
@@ -34,7 +39,7 @@ Fraction = Annotated[Finite, Field(ge=0, le=1)]
 Share = Annotated[Finite, Field(gt=0, le=1)]
 
 
-def setting(default: T, description: str, *, textbook: T | None = None) -> T:
+def setting(default: T, description: str, *, textbook: T | str | None = None) -> T:
     """A dataclass field with its help. `textbook` is the paper's value, where the default departs from it."""
     return dataclasses.field(default=default, metadata={"help": description, "textbook": textbook})
 

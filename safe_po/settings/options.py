@@ -21,6 +21,8 @@ from safe_po.settings.fields import checked, field_names, flag, textbook_values
 
 FORMAT_VERSION = 1
 MAX_FILE_BYTES = 1_000_000
+# A run whose config.json lacks one of these settings ran with this value, whatever the default is.
+WHEN_UNSTATED = {"final_log_std": None, "early_margins": 1.0}
 
 # In config.json, but no settings.
 _RECORDS = {"format_version", "algo_name", "algo_settings", "env_name", "provider", "files", "versions"}
@@ -63,12 +65,13 @@ def option_layers(given: Options, beneath: Options | None = None) -> Layers:
         if "format_version" in layer and layer is not given:
             of_algorithms = {key for cls in ALGORITHMS.values() for key in field_names(cls)}
             left_out = _RECORDS | (of_algorithms | set(layer.get("algo_settings", ()))) - set(known)
-            layer = {key: value for key, value in layer.items() if key not in left_out}
+            layer = {key: value for key, value in (WHEN_UNSTATED | layer).items() if key not in left_out}
         for key in layer:
             if key not in known:
                 raise unknown_option(key, algo)
         textbook = checked("--textbook", bool, layer.get("textbook", False))
-        layers.append(textbook_values(algo.settings) | layer if textbook and not beneath else layer)
+        published = textbook_values(LearningSettings) | textbook_values(algo.settings)
+        layers.append(published | layer if textbook and not beneath else layer)
     return Layers(algo, layers, in_file.get("files", {}))
 
 

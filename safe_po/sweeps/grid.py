@@ -23,7 +23,7 @@ from safe_po.settings.constraints import (
     from_cost,
     require_cost,
 )
-from safe_po.settings.fields import checked, field_names, flag
+from safe_po.settings.fields import checked, field_names, flag, none_if_named
 from safe_po.settings.options import Options, option_names, require_free_names, settings_file, unknown_option
 from safe_po.sweeps.axes import Axis, axes_of
 from safe_po.sweeps.job import OF_THE_MACHINE, Job, job_at
@@ -129,7 +129,7 @@ def _checked(axis: Axis, kinds: Mapping[str, Any]) -> Axis:
 
 
 def _value(key: str, value: Any, kinds: Mapping[str, Any]) -> Any:
-    if key in PER_COST_OPTIONS and str(value).strip().lower() == "none":
+    if key in (*PER_COST_OPTIONS, "final_log_std") and none_if_named(str(value)) is None:
         return checked(flag(key), kinds[key], None) or "none"
     if key in kinds:
         return checked("--seeds" if key == "seed" else flag(key), kinds[key], value)

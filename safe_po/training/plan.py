@@ -102,7 +102,7 @@ def make_plan(options: Options, facts: EnvFacts | None = None, beneath: Options 
     init = open_init((beneath or given).get("init"))
     # Beside --config, a flag's --init brings its own noise and widths, not those that the file started from.
     given.maps.insert(1 if "init" in layers[-1] and not beneath else len(layers), inherited_settings(init))
-    given.maps.append(PRESETS.get(env.task_name or "", {}))
+    given.maps.append(PRESETS.get(env.task_name or "", {}) if run.presets else {})
     batch_size = build(LearningSettings, given).batch_size if "batch_size" in given else None
     facts = replace(facts, horizon=run.max_episode_steps) if facts else probe(env)
     given.maps.append(sized_defaults(run.steps, batch_size, facts.horizon, facts.head.dimensions))
@@ -119,7 +119,7 @@ def make_plan(options: Options, facts: EnvFacts | None = None, beneath: Options 
         )
     costs = resolve_constraints(
         layers[1:],
-        facts.own_constraints,
+        [own if run.presets else replace(own, gamma=None) for own in facts.own_constraints],
         gamma=learning.gamma,
         gae_lambda=learning.gae_lambda,
         need_limits=constrained,

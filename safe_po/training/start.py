@@ -60,8 +60,6 @@ def choose_start(
         head = Continuous(head.low, head.high, squashed=True)
     if learning.critic == "q" and isinstance(head, Continuous):
         raise InputError(f"--critic q needs discrete actions, not {head}. Leave it out.")
-    if learning.final_log_std is not None and not isinstance(head, Continuous):
-        raise InputError(f"--final-log-std needs a Box of actions, not {head}. Leave it out.")
     if isinstance(network, str):
         if network == NOT_STORED:
             raise network_needed()

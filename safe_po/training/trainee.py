@@ -77,7 +77,8 @@ class Trainee:
     @torch.no_grad()
     def lower_noise(self, final_log_std: float, progress: float, advance: float) -> None:
         """Cover this batch's share of what is left, as `advance` adds to `progress`. Noise never rises."""
-        assert isinstance(self.module, GaussianPolicy)
+        if not isinstance(self.module, GaussianPolicy):
+            return
         above = (self.module.log_std.mean() - final_log_std).clamp(min=0)
         self.module.log_std.sub_(above * advance / max(NOISE_LOWERED_BY - progress, advance))
 

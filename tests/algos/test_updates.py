@@ -11,6 +11,7 @@ import torch
 from helpers import first_rollout, quick
 from safe_po import InputError, load_policy
 from safe_po.algos import BUILDERS
+from safe_po.algos.aim import Aim
 from safe_po.algos.c_trpo import barrier
 from safe_po.algos.clipped_gradient import clipped_gradient
 from safe_po.algos.descent import Descent, clipped_gain
@@ -19,7 +20,13 @@ from safe_po.algos.lagrangian import Multipliers
 from safe_po.nets.backprop import layers_of
 from safe_po.nets.flat import flat_gradient, flat_parameters, set_flat_parameters
 from safe_po.nets.gaussian import Gaussian
-from safe_po.settings.algorithms import ALGORITHMS, ClipSettings, FOCOPSSettings, LagrangianSettings
+from safe_po.settings.algorithms import (
+    ALGORITHMS,
+    AimSettings,
+    ClipSettings,
+    FOCOPSSettings,
+    LagrangianSettings,
+)
 from safe_po.settings.fields import textbook_values
 from toys import Arms, Reach, Scripted
 
@@ -60,6 +67,16 @@ def test_plain_dual_ascent_and_pid_are_both_settings():
     )
     pid = LagrangianSettings(margin=0, kp=1, ki=0.1, kd=2)
     assert multipliers(pid, costs) == pytest.approx([1.1, 0.65, 2.25, 0])
+
+
+@pytest.mark.parametrize(("progress", "aim"), [(0, 0.8**3), (0.5, 0.8**2), (1, 0.8)])
+def test_the_aim_starts_further_inside_and_ends_at_the_margin(progress, aim):
+    batch = policy_and_batch()[1]
+    at_the_limit = replace(batch, costs=batch.limits, progress=progress)
+    margins = {"margin": 0.2, "early_margins": 3}
+    assert Aim(AimSettings(**margins, integral_gain=0)).update(at_the_limit)[1] == pytest.approx([1 - aim])
+    controller = Multipliers(LagrangianSettings(**margins, kp=1, ki=0))
+    assert controller.update(at_the_limit)[2]["multiplier.cost"] == pytest.approx(1 - aim)
 
 
 def test_textbook_focops_steps_by_a_hundredth_of_the_raw_excess_up_to_two():
@@ -105,7 +122,7 @@ def test_p3o_is_ppo_until_a_cost_is_predicted_over_its_aim():
 @pytest.mark.parametrize(("first", "factor"), [(100.0, 0.5), (0.01, 2)])
 def test_the_kl_coefficient_moves_to_bring_the_kl_to_its_target(first, factor):
     options = {"surrogate": "kl", "kl_coefficient": first, "max_kl": 0.01, "decay_to": 1, "lr": 0.001}
-    progress = quick("run", "ppo", steps=4000, **options).progress
+    progress = quick("run", "ppo", steps=4000, final_log_std="none", **options).progress
     assert progress["kl_coefficient"][:2].tolist() == [first, first * factor]
     assert 0.003 < progress["kl"][-10:].median() < 0.03
 

@@ -126,6 +126,11 @@ def test_lists_of_any_setting_apply_to_the_algorithms_that_take_them(capfd):
     assert {getattr(plan.algorithm, "lr", None) for plan in plans} == {0.1, 0.01, None}
 
 
+def test_none_is_a_value_of_the_final_noise(capfd):
+    plans = dry(capfd, "--algo", "cpo", "--env", HOPPER, "--final-log-std", "None", "-3")
+    assert {plan.learning.final_log_std for plan in plans} == {None, -3}
+
+
 def test_values_of_one_name_are_alternatives_and_text_stays_text(capfd):
     label = "-$(touch x); 'it' \"is\""
     flags = "--algo cpo --cost info:second --limit cost=1 second=none cost=2 --hidden 8 4"

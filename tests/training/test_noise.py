@@ -39,6 +39,12 @@ def test_a_resumed_run_keeps_the_schedule():
     assert outcome("broken") == outcome("whole")
 
 
-def test_discrete_actions_are_refused():
-    with pytest.raises(safe_po.InputError, match="--final-log-std needs a Box of actions"):
-        quick("run", "trpo", Arms, final_log_std=-2)
+@pytest.mark.parametrize("off", [{"final_log_std": "None"}, {"textbook": True}])
+def test_it_can_be_turned_off(off):
+    assert path_of_noise(log_std=-0.2, **off) == pytest.approx([-0.2] * 20, abs=1e-4)
+
+
+def test_discrete_actions_have_no_such_noise():
+    for name, final in (("lowered", -5), ("left", "none")):
+        quick(name, "trpo", Arms, final_log_std=final)
+    assert outcome("lowered") == outcome("left")

@@ -35,6 +35,12 @@ def test_a_flag_beats_the_file_which_beats_the_preset_which_beats_the_default():
     assert limits(config="settings.toml", limit="4") == {"cost": 4}
 
 
+def test_without_presets_a_task_trains_like_any_other_environment():
+    ours, other = plan(presets=False), plan(env="HalfCheetah-v5", cost=effort, limit=25)
+    assert (ours.learning, ours.algorithm) == (other.learning, other.algorithm)
+    assert ours.costs[0].gamma == other.costs[0].gamma != plan().costs[0].gamma
+
+
 @pytest.mark.parametrize(
     ("options", "sizes"),
     [
@@ -98,6 +104,15 @@ def test_a_runs_config_replays_it():
     again = make_plan({"config": "first/config.json"})
     assert json.loads(json.dumps(again.config())) == first.config
     assert make_plan({"config": "first/config.json", "algo": "cpo"}).costs == again.costs
+
+
+def test_a_run_from_before_a_schedule_existed_is_replayed_without_it():
+    config = quick("run", limit=5).config
+    assert (config["final_log_std"], config["early_margins"]) != (None, 1)
+    del config["final_log_std"], config["early_margins"]
+    Path("older.json").write_text(json.dumps(config))
+    again = make_plan({"config": "older.json"})
+    assert (again.learning.final_log_std, again.algorithm.early_margins) == (None, 1)
 
 
 def test_a_replay_hides_no_mistake():
