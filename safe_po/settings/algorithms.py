@@ -10,7 +10,7 @@ from safe_po.settings.fields import Count, Finite, Fraction, NonNegative, Positi
 
 Margin = Annotated[Finite, Field(ge=0, lt=1)]
 _MARGIN_HELP = "aim at (1 − margin) × the limit (default: 0.25, and 0.4 for trpo-lag)"
-_KL_HELP = "bound δ on an update's mean KL (default: 0.02 per action dimension)"
+_KL_HELP = "bound δ on an update's mean KL (default: 0.03 per action dimension)"
 _KP_HELP = "the multiplier's proportional gain, per limit of excess"
 _KI_HELP = "the multiplier's integral gain"
 _CAP_HELP = "cap on each multiplier"
@@ -52,7 +52,7 @@ class ConstrainedSettings:
 @dataclass(frozen=True)
 class TRPOSettings(StepSettings):
     cg_iterations: Count = setting(15, "conjugate gradient iterations")
-    damping: Positive = setting(0.1, "added to the Fisher matrix's diagonal")
+    damping: Positive = setting(0.3, "added to the Fisher matrix's diagonal")
     fisher_share: Share = setting(0.0625, "share of the batch in the Fisher matrix; at least 1,000 states")
     backtrack: Annotated[Finite, Field(gt=0, lt=1)] = setting(0.8, "the line search's shrink factor")
     backtrack_trials: Count = setting(15, "steps that the line search tries")

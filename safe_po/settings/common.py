@@ -89,5 +89,5 @@ def sized_defaults(
     return {
         "batch_size": batch_size,
         "copies": min(max(batch_size // (horizon or 1000), 8), 16),
-        "max_kl": round(0.02 * action_size, 3),  # KL is a sum over action dimensions
+        "max_kl": round(0.03 * action_size, 3),  # KL is a sum over action dimensions
     }

@@ -3,12 +3,12 @@
 from typing import Any
 
 _ROBOTS: dict[str, dict[str, Any]] = {
-    "Hopper": {"log_std": -0.3, "final_log_std": -1.9, "gamma": 0.995, "max_kl": 0.08},
-    "HalfCheetah": {"log_std": -0.8, "final_log_std": -2.8, "gae_lambda": 0.97, "max_kl": 0.15},
+    "Hopper": {"log_std": -0.2, "final_log_std": -1.9, "gamma": 0.995, "gae_lambda": 0.97},
+    "HalfCheetah": {"log_std": -0.8, "final_log_std": -2.8, "gae_lambda": 0.97},
     "Walker2d": {"gamma": 0.995},
-    "Swimmer": {"log_std": -1.6, "gamma": 0.9995, "gae_lambda": 0.995, "batch_size": 8000, "max_kl": 0.06},
-    "Ant": {"log_std": -1.0, "final_log_std": -2.7},
-    "Humanoid": {"log_std": -0.7},
+    "Swimmer": {"log_std": -1.6, "gamma": 0.9995, "gae_lambda": 0.995, "batch_size": 8000},
+    "Ant": {"log_std": -1.0, "final_log_std": -2.7, "gae_lambda": 0.9},
+    "Humanoid": {"log_std": -0.7, "gae_lambda": 0.9},
 }
 
 # Steps are cheap, and a cost is only known to a percent from thousands of episodes.
