@@ -45,7 +45,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             traceback.print_exc()
         print(_explain(error), *getattr(error, "__notes__", ()), sep="\n", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
-    print(result)
+    _print_result(result)
     failed = getattr(result, "failed", ())  # a sweep's runs
     if "--debug" in argv:
         sys.stderr.writelines(run.traceback for run in failed)
@@ -129,6 +129,13 @@ def _set_up(options: dict[str, Any]) -> str:
         ) from error
     example = "safe-po train --algo cpo --env SafetyPointGoal1-v0"
     return f"Safety-Gymnasium {state} in {install.folder()}\nTry: {example}"
+
+
+def _print_result(result: object) -> None:
+    try:
+        print(result, flush=True)
+    except BrokenPipeError:  # as when `head` has read enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or the flush at exit fails too
 
 
 def _explain(error: BaseException) -> str:

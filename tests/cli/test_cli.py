@@ -165,3 +165,11 @@ def test_list_shows_each_task_with_its_limit_and_each_algorithm(capfd):
     assert {*TASKS, *ALGORITHMS} <= set(rows)
     assert "82.748, discount 0.99" in rows["HopperSpeed-v0"]
     assert "radius=15 wall=2.5 start=origin" in rows["PointCircle-v0"]
+
+
+def test_a_reader_that_stops_early_causes_no_error():
+    command = [sys.executable, "-m", "safe_po", "list"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        assert process.stderr.read() == b""
+    assert process.returncode == 0
