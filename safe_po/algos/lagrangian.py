@@ -23,7 +23,7 @@ class Multipliers(Composed):
     def update(self, batch: Batch) -> tuple[Tensor, Tensor, dict[str, float]]:
         """A − Σ λ·A_c with each advantage standardised, then Σ λ, and diagnostics."""
         settings = self._settings
-        error = np.minimum(batch.excess(settings.margin_at(batch.progress)), settings.max_error)
+        error = np.minimum(batch.excess(settings.margin), settings.max_error)
         multipliers = self._controller.update(error * batch.units if self._raw_costs else error)
         weights = torch.from_numpy(multipliers * ~(batch.silent & settings.skip_silent)).to(batch.advantages)
         advantages = batch.advantages - batch.cost_advantages @ (weights / batch.cost_spreads())

@@ -35,18 +35,11 @@ class StepSettings:
 @dataclass(frozen=True)
 class ConstrainedSettings:
     margin: Margin = setting(0.25, _MARGIN_HELP, textbook=0.0)
-    early_margins: Annotated[Finite, Field(ge=1)] = setting(
-        3.0, "times over that the margin applies at first; this falls along a cosine to 1", textbook=1.0
-    )
     skip_silent: bool = setting(
         True,
         "leave out of an update any constraint that is kept and had no cost in the batch",
         textbook=False,
     )
-
-    def margin_at(self, progress: float) -> float:
-        """Early steps are long and throw the cost about, so they aim further inside."""
-        return 1 - (1 - self.margin) ** _along_cosine(self.early_margins, 1.0, progress)
 
 
 @dataclass(frozen=True)
@@ -60,7 +53,14 @@ class TRPOSettings(StepSettings):
 
 @dataclass(frozen=True)
 class AimSettings(ConstrainedSettings):
+    early_margins: Annotated[Finite, Field(ge=1)] = setting(
+        3.0, "times over that the margin applies at first; this falls along a cosine to 1", textbook=1.0
+    )
     integral_gain: Fraction = setting(0.15, "how fast a lasting excess tightens the constraint", textbook=0.0)
+
+    def margin_at(self, progress: float) -> float:
+        """Early steps are long and throw the cost about, so they aim further inside."""
+        return 1 - (1 - self.margin) ** _along_cosine(self.early_margins, 1.0, progress)
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ class CRPO:
         self.cost_steps = 0
 
     def update(self, batch: Batch) -> dict[str, float]:
-        excess = batch.excess(self.settings.margin_at(batch.progress))  # for each constraint, in limits
+        excess = batch.excess(self.settings.margin)  # one for each constraint, in limits
         if excess.size and excess.max() > self.settings.tolerance:
             worst = int(excess.argmax())
             standardised = batch.cost_advantages[:, worst] / batch.cost_spreads()[worst]

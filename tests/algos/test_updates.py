@@ -73,10 +73,8 @@ def test_plain_dual_ascent_and_pid_are_both_settings():
 def test_the_aim_starts_further_inside_and_ends_at_the_margin(progress, aim):
     batch = policy_and_batch()[1]
     at_the_limit = replace(batch, costs=batch.limits, progress=progress)
-    margins = {"margin": 0.2, "early_margins": 3}
-    assert Aim(AimSettings(**margins, integral_gain=0)).update(at_the_limit)[1] == pytest.approx([1 - aim])
-    controller = Multipliers(LagrangianSettings(**margins, kp=1, ki=0))
-    assert controller.update(at_the_limit)[2]["multiplier.cost"] == pytest.approx(1 - aim)
+    settings = AimSettings(margin=0.2, early_margins=3, integral_gain=0)
+    assert Aim(settings).update(at_the_limit)[1] == pytest.approx([1 - aim])
 
 
 def test_textbook_focops_steps_by_a_hundredth_of_the_raw_excess_up_to_two():
