@@ -22,6 +22,7 @@ lint: $(INSTALLED)
 
 benchmark: safety-gymnasium
 	$(BIN)/python scripts/benchmark_speed.py $(ARGS)
+	$(BIN)/python scripts/benchmark_profile.py
 	$(BIN)/python scripts/benchmark_costs.py
 	$(BIN)/python scripts/benchmark_start.py
 	$(BIN)/python scripts/benchmark_collection.py

@@ -17,6 +17,8 @@ def simple(step: Step) -> float:
 
 
 CASES = {
+    # With no limit the run takes the same steps as without it, so this is the price of the calls alone.
+    "a simple Python cost that is only logged": [Constraint("simple", limit=None, cost=simple)],
     "a simple Python cost in place of the task's": [Constraint("cost", limit=200, cost=simple)],
     "the task's limit and two Python costs": [
         Constraint("torque", limit=200, cost=torque),
