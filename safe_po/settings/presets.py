@@ -3,10 +3,20 @@
 from typing import Any
 
 _ROBOTS: dict[str, dict[str, Any]] = {
-    "Hopper": {"log_std": -0.2, "final_log_std": -1.9, "gamma": 0.995, "gae_lambda": 0.97},
+    "Hopper": {"log_std": -0.3, "gamma": 0.995, "max_kl": 0.06, "damping": 0.05},
     "HalfCheetah": {"log_std": -0.8, "final_log_std": -2.8, "gae_lambda": 0.97},
     "Walker2d": {"gamma": 0.995},
-    "Swimmer": {"log_std": -1.6, "gamma": 0.9995, "gae_lambda": 0.995, "batch_size": 8000},
+    # Long steps, or a tight aim, make it curl up and glide, which earns about 30 and is hard to leave.
+    "Swimmer": {
+        "log_std": -1.8,
+        "gamma": 0.9995,
+        "gae_lambda": 0.997,
+        "batch_size": 8000,
+        "max_kl": 0.005,
+        "damping": 2.0,
+        "early_margins": 1.0,
+        "integral_gain": 0.0,
+    },
     "Ant": {"log_std": -1.0, "final_log_std": -2.7, "gae_lambda": 0.9},
     "Humanoid": {"log_std": -0.7, "gae_lambda": 0.9},
 }
