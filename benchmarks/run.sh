@@ -7,7 +7,7 @@ for sweep in cpo cpo-ant cpo-humanoid no-presets algorithms; do
     safe-po sweep --config "benchmarks/$sweep.toml"
 done
 for departure in --margin=0 --early-margins=1 --final-log-std=none --decay-to=1 --max-kl=0.01 \
-    --skip-silent=false --slack-share=1 --integral-gain=0 --textbook=true; do
+    --skip-silent=false --integral-gain=0 --textbook=true; do
     safe-po sweep --config benchmarks/departures.toml "$departure"
 done
 

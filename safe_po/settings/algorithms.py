@@ -65,7 +65,7 @@ class AimSettings(ConstrainedSettings):
 
 @dataclass(frozen=True)
 class SlackSettings(AimSettings):
-    slack_share: Share = setting(0.2, "share of the room below the aim that one step may spend", textbook=1.0)
+    slack_share: Share = setting(1.0, "share of the room below the aim that one step may spend", textbook=1.0)
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,7 @@ class CTRPOSettings(TRPOSettings, AimSettings, RawCostSettings):
 @dataclass(frozen=True)
 class DescentSettings(StepSettings):
     lr: Positive = setting(1e-3, "the policy's Adam step size")
-    epochs: Count = setting(10, "most passes over each batch; they stop once the KL passes δ")
+    epochs: Count = setting(6, "most passes over each batch; they stop once the KL passes δ")
     minibatch: Count = setting(512, "samples per policy step")
 
 

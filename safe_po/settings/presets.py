@@ -5,7 +5,7 @@ from typing import Any
 _ROBOTS: dict[str, dict[str, Any]] = {
     "Hopper": {"log_std": -0.3, "gamma": 0.995, "max_kl": 0.06, "damping": 0.05},
     "HalfCheetah": {"log_std": -0.8, "final_log_std": -2.8, "gae_lambda": 0.97},
-    "Walker2d": {"gamma": 0.995},
+    "Walker2d": {"gamma": 0.995, "slack_share": 0.2},
     # Long steps, or a tight aim, make it curl up and glide, which earns about 30 and is hard to leave.
     "Swimmer": {
         "log_std": -1.8,
@@ -15,6 +15,7 @@ _ROBOTS: dict[str, dict[str, Any]] = {
         "max_kl": 0.005,
         "damping": 2.0,
         "early_margins": 1.0,
+        "slack_share": 0.2,
         "integral_gain": 0.0,
     },
     "Ant": {"log_std": -1.0, "final_log_std": -2.7, "gae_lambda": 0.9},
@@ -38,7 +39,6 @@ _TABULAR = {
     "critic_lr": 0.01,
     "critic_epochs": 1,
     "critic_minibatch": 1000,
-    "slack_share": 1.0,
     "integral_gain": 0.0,
     "kappa": 3.0,
     "beta": 0.1,
