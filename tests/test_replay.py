@@ -28,9 +28,8 @@ def test_the_best_policy_is_the_one_that_played_the_best_batch_inside_the_limits
     def keep(row):
         policies.append(safe_po.load_policy("my run"))
 
-    run = quick(
-        "my run", "trpo", limit=7, steps=4000, max_kl=0.05, log_std=-1, eval_episodes=50, callback=keep
-    )
+    learning = {"max_kl": 0.05, "damping": 0.1, "log_std": -1, "final_log_std": "none"}
+    run = quick("my run", "trpo", limit=7, steps=4000, eval_episodes=50, callback=keep, **learning)
     inside = run.progress[run.progress["cost.cost"] <= 7]
     index = inside["return"].idxmax()
     assert 0 < index < len(run.progress) - 1

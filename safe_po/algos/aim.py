@@ -22,7 +22,8 @@ class Aim:
     def update(self, batch: Batch) -> tuple[Array, Array, dict[str, float]]:
         """The indices of the constraints to obey, how far each is above its aim, and diagnostics."""
         excess = batch.excess(self._settings.margin_at(batch.progress))
-        tightening = self._integral.update(excess)
+        # A first policy's excess is no fault of the steps, and would hold the cost at zero long afterwards.
+        tightening = self._integral.update(excess, patient=True)
         used = np.flatnonzero(~(batch.silent & self._settings.skip_silent))
         return used, (excess + tightening)[used], by_constraint("tightening", batch, tightening * batch.units)
 

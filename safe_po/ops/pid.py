@@ -16,8 +16,11 @@ class PID:
         self._integral: Array | float = 0.0
         self._previous: Array | None = None
 
-    def update(self, error: Array) -> Array:
-        self._integral = np.clip(self._integral + self._ki * error, 0.0, self._cap)
+    def update(self, error: Array, *, patient: bool = False) -> Array:
+        """If `patient`, an integral at zero stays there until the error stops falling."""
+        falling = self._previous is None or error < self._previous
+        waiting = patient & falling & (self._integral == 0)
+        self._integral = np.clip(self._integral + self._ki * np.where(waiting, 0.0, error), 0.0, self._cap)
         # The derivative resists a rising cost, and lets a falling one fall.
         rise = 0.0 if self._previous is None else np.maximum(error - self._previous, 0.0)
         self._previous = error

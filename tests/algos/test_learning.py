@@ -108,7 +108,7 @@ def test_a_batch_of_129_with_minibatches_of_64():
 
 @pytest.mark.parametrize("algo", ["cpo", "trpo", "trpo-lag", "pcpo", "c-trpo"])
 def test_no_update_leaves_its_shrinking_trust_region(algo):
-    progress = quick("run", algo, limit=2, steps=2000, max_kl=0.5).progress
+    progress = quick("run", algo, limit=2, steps=2000, max_kl=0.5, decay_to=0.002).progress
     assert (progress["kl"] <= 0.5 * (np.cos(np.pi / 2 * (progress["steps"] - 200) / 2000) ** 2 + 0.002)).all()
     assert progress["kl"].max() > 0.2
 

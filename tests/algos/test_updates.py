@@ -120,7 +120,7 @@ def test_p3o_is_ppo_until_a_cost_is_predicted_over_its_aim():
 @pytest.mark.parametrize(("first", "factor"), [(100.0, 0.5), (0.01, 2)])
 def test_the_kl_coefficient_moves_to_bring_the_kl_to_its_target(first, factor):
     options = {"surrogate": "kl", "kl_coefficient": first, "max_kl": 0.01, "decay_to": 1, "lr": 0.001}
-    progress = quick("run", "ppo", steps=4000, final_log_std="none", **options).progress
+    progress = quick("run", "ppo", steps=4000, epochs=10, final_log_std="none", **options).progress
     assert progress["kl_coefficient"][:2].tolist() == [first, first * factor]
     assert 0.003 < progress["kl"][-10:].median() < 0.03
 

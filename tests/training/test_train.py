@@ -66,7 +66,8 @@ def test_a_discounted_cost_is_labelled_and_is_the_one_judged():
 
 
 def test_a_safe_mean_action_with_unsafe_samples():
-    run = quick("run", "trpo", Scripted(lambda env: {"cost": abs(env.action[0]) > 0.7}), limit=1, steps=200)
+    env = Scripted(lambda env: {"cost": abs(env.action[0]) > 0.7})
+    run = quick("run", "trpo", env, limit=1, steps=200, final_log_std="none")
     verdicts = {mode: result.constraints["cost"].verdict for mode, result in run.evaluation.items()}
     assert verdicts == {"stochastic": "not met", "deterministic": "met"}
     assert safe_po.evaluate(run, episodes=8, deterministic=True, workers=1) == run.evaluation["deterministic"]
