@@ -85,10 +85,10 @@ class Cluster:
         options = {"cwd": self.project, "text": True, "env": self._environment | (env or {})} | options
         return subprocess.Popen([*inside, *command], **options)
 
-    def run(self, *command, meanwhile=lambda: None):
+    def run(self, *command, meanwhile=lambda process: None):
         process = self.start(*command, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
         try:
-            meanwhile()
+            meanwhile(process)
             printed = process.communicate(timeout=400)
         finally:
             process.kill()
@@ -114,7 +114,12 @@ class Cluster:
         """Returns what kills it, once work is well under way there."""
         gate = self.scratch / f"gate{len(self._nodes)}"
         node = self.add_node(f"--address={HEAD}", env={"GATE": str(gate)})
-        return lambda: (wait_until(gate.exists, 300), kill(node))
+
+        def doom(process):
+            wait_until(lambda: gate.exists() or process.poll() is not None, 300)
+            kill(node)
+
+        return doom
 
     def close(self):
         for process in (*self._nodes, self._holder):

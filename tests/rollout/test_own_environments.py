@@ -79,6 +79,7 @@ def test_a_dict_of_an_array_and_a_mode_trains_and_reloads_whatever_its_key_order
 @pytest.mark.parametrize("algo", ["cpo", "trpo-lag", "ppo-lag"])
 def test_the_better_paying_of_two_arms_is_picked_as_often_as_the_limit_allows(algo):
     options = {"steps": 24_000, "batch_size": 600, "copies": 30, "hidden": 8, "eval_episodes": 0}
+    options |= {"epochs": 10} if algo == "ppo-lag" else {}  # so small a batch has two Adam steps to a pass
     run = quick("run", algo, Arms(Discrete(2, start=4)), limit=0.3, margin=0, **options)
     assert np.exp(run.policy.log_prob(0, 5)) == pytest.approx(0.3, abs=0.04)
 

@@ -78,7 +78,8 @@ def test_actions_never_leave_their_bounds():
         assert space.contains(env.action)
         return {"reward": float(env.action[1])}
 
-    policy = load_policy(quick("run", "ppo", Scripted(script, action_space=space), log_std=2).path)
+    run = quick("run", "ppo", Scripted(script, action_space=space), log_std=2, final_log_std="none")
+    policy = load_policy(run.path)
     actions = policy.act(np.zeros((500, 1)), deterministic=False)
     assert all(map(space.contains, actions))
     assert (actions.min(axis=0)[:3] == space.low[:3]).all()
