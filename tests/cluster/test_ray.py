@@ -67,6 +67,7 @@ class Cluster:
             "HOME": str(scratch),
             "TMPDIR": str(scratch),
             "RAY_USAGE_STATS_ENABLED": "0",
+            "GRPC_ENABLE_FORK_SUPPORT": "0",  # or the server that Ray forks for a client sometimes dies
         }
         self._environment |= {"RAY_health_check_period_ms": "1000", "RAY_health_check_initial_delay_ms": "0"}
         holder = [
