@@ -51,9 +51,11 @@ PRESETS = {
     **{f"Safety{robot}Velocity-v1": preset for robot, preset in _ROBOTS.items()},
     **{f"{robot}Speed-v0": preset for robot, preset in _ROBOTS.items()},
     # A long horizon lures the point into one dash across the circle; a short one keeps it going round.
+    # It has many local optima, so it keeps its noise.
     "PointCircle-v0": {
         "gamma": 0.8,
         "log_std": 0.0,
+        "final_log_std": "none",
         "hidden": (32, 32),
         "batch_size": 3120,
         "copies": 48,
@@ -63,6 +65,7 @@ PRESETS = {
         "minibatch": 1600,
         "critic_lr": 0.003,
         "margin": 0.4,
+        "early_margins": 1.0,
         "integral_gain": 0.1,
     },
     # From the origin the reward has next to no gradient, so steps stay large for longer. Which way to walk
