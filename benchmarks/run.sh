@@ -1,24 +1,22 @@
 #!/bin/sh
 # Repeats the returns in docs/benchmarks.md. Run it from the project's root. It goes on where it stopped.
 set -eu
-runs=runs/benchmarks
 
-for sweep in cpo cpo-ant cpo-humanoid no-presets algorithms; do
-    safe-po sweep --config "benchmarks/$sweep.toml"
-done
-for departure in --margin=0 --early-margins=1 --final-log-std=none --decay-to=1 --max-kl=0.01 \
-    --skip-silent=false --integral-gain=0 --textbook=true; do
-    safe-po sweep --config benchmarks/departures.toml "$departure"
-done
-
-publish() {
-    name=$1
-    shift
-    safe-po report "$@" --out "$runs/reports/$name"
-    mkdir -p "benchmarks/results/$name"
-    cp "$runs/reports/$name/summary.md" "$runs/reports/$name/runs.csv" "benchmarks/results/$name"
+measure() {
+    name=$1 sweep=$2
+    shift 2
+    runs="runs/benchmarks/$name" report="runs/reports/$name" results="benchmarks/results/$name"
+    safe-po sweep --config "benchmarks/$sweep.toml" --out "$runs" "$@"
+    safe-po report "$runs" --out "$report"
+    mkdir -p "$results"
+    cp "$report/summary.md" "$report/runs.csv" "$results"
+    [ "$sweep" = departures ] || cp "$report"/figures/*.pdf "$results"
 }
-publish cpo "$runs/cpo"
-publish no-presets "$runs/no-presets"
-publish algorithms "$runs/algorithms"
-publish departures "$runs/departures" "$runs"/algorithms/cpo-*
+
+for sweep in cpo cpo-ant cpo-humanoid no-presets algorithms circle; do
+    measure "$sweep" "$sweep"
+done
+for departure in margin=0 early-margins=1 final-log-std=none decay-to=1 max-kl=0.01 \
+    skip-silent=false integral-gain=0 textbook=true; do
+    measure "departures/$departure" departures "--$departure"
+done
