@@ -11,13 +11,16 @@ from safe_po.ops.pid import PID
 from safe_po.rollout.batch import Batch
 from safe_po.settings.algorithms import AimSettings
 
-_MAX_TIGHTENING = 2.0  # in limits; more would take long to unwind after a large excess
+# A large tightening takes long to unwind, so only a large gain may go past the least cap. Both are in limits.
+_LEAST_CAP = 2.0
+_CAP_PER_GAIN = 12.0
 
 
 class Aim:
     def __init__(self, settings: AimSettings) -> None:
         self._settings = settings
-        self._integral = PID(kp=0.0, ki=settings.integral_gain, kd=0.0, cap=_MAX_TIGHTENING)
+        cap = max(_LEAST_CAP, _CAP_PER_GAIN * settings.integral_gain)
+        self._integral = PID(kp=0.0, ki=settings.integral_gain, kd=0.0, cap=cap)
 
     def update(self, batch: Batch) -> tuple[Array, Array, dict[str, float]]:
         """The indices of the constraints to obey, how far each is above its aim, and diagnostics."""

@@ -19,7 +19,8 @@ _ROBOTS: dict[str, dict[str, Any]] = {
         "integral_gain": 0.0,
     },
     "Ant": {"log_std": -1.0, "final_log_std": -2.7, "gae_lambda": 0.9},
-    "Humanoid": {"log_std": -0.7, "gae_lambda": 0.9},
+    # Its cost's gradient is mostly noise, so a step lowers the cost far less than predicted.
+    "Humanoid": {"log_std": -0.7, "gae_lambda": 0.9, "max_kl": 0.25, "integral_gain": 1.0},
 }
 
 # Steps are cheap, and a cost is only known to a percent from thousands of episodes.

@@ -77,6 +77,20 @@ def test_the_aim_starts_further_inside_and_ends_at_the_margin(progress, aim):
     assert Aim(settings).update(at_the_limit)[1] == pytest.approx([1 - aim])
 
 
+@pytest.mark.parametrize(("gain", "cap"), [(0.15, 2), (1, 12)])
+def test_a_larger_integral_gain_tightens_further_and_still_unwinds_soon(gain, cap):
+    batch = policy_and_batch()[1]
+    aim = Aim(AimSettings(margin=0, integral_gain=gain))
+
+    def tightening_after(iterations, cost):
+        for _ in range(iterations):
+            c = aim.update(replace(batch, costs=cost * batch.limits))[1]
+        return c - (cost - 1)
+
+    assert tightening_after(50, cost=2) == pytest.approx([cap])
+    assert tightening_after(14, cost=0) == pytest.approx([0])
+
+
 def test_textbook_focops_steps_by_a_hundredth_of_the_raw_excess_up_to_two():
     settings = FOCOPSSettings(**textbook_values(FOCOPSSettings))
     assert multipliers(settings, [55, 0, 500], settings.raw_costs) == pytest.approx([0.5, 0.45, 2])
