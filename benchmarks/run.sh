@@ -13,7 +13,7 @@ measure() {
     [ "$sweep" = departures ] || cp "$report"/figures/*.pdf "$results"
 }
 
-for sweep in cpo cpo-ant cpo-humanoid no-presets algorithms circle; do
+for sweep in cpo cpo-ant cpo-humanoid no-presets algorithms limit-zero circle; do
     measure "$sweep" "$sweep"
 done
 for departure in margin=0 early-margins=1 final-log-std=none decay-to=1 max-kl=0.01 \
