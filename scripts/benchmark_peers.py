@@ -38,7 +38,7 @@ def own_speed(robot: str) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--robots", nargs="+", default=["HalfCheetah", "Hopper", "Ant"])
-    for peer, copies in (("masa", [32]), ("omnisafe", [10])):
+    for peer, copies in (("masa", [64]), ("omnisafe", [20])):
         parser.add_argument(f"--{peer}", type=Path, metavar="PYTHON", required=True)
         parser.add_argument(
             f"--{peer}-copies", type=int, nargs="+", default=copies, help="the fastest counts"
