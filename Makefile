@@ -21,14 +21,14 @@ lint: $(INSTALLED)
 	$(BIN)/lint-imports
 
 benchmark: safety-gymnasium
-	$(BIN)/python scripts/benchmark_speed.py $(ARGS)
-	$(BIN)/python scripts/benchmark_profile.py
-	$(BIN)/python scripts/benchmark_costs.py
-	$(BIN)/python scripts/benchmark_start.py
-	$(BIN)/python scripts/benchmark_collection.py
-	$(BIN)/python scripts/benchmark_report.py
-	$(BIN)/python scripts/benchmark_long_runs.py checkpoints
-	$(BIN)/python scripts/benchmark_long_runs.py sweep
+	$(BIN)/python -m benchmarks speed $(ARGS)
+	$(BIN)/python -m benchmarks profile
+	$(BIN)/python -m benchmarks costs
+	$(BIN)/python -m benchmarks start
+	$(BIN)/python -m benchmarks collection
+	$(BIN)/python -m benchmarks report
+	$(BIN)/python -m benchmarks long-runs checkpoints
+	$(BIN)/python -m benchmarks long-runs sweep
 
 safety-gymnasium: $(INSTALLED)
 	$(BIN)/safe-po setup safety-gymnasium $(if $(PYTHON310),--python "$(PYTHON310)")

@@ -4,7 +4,6 @@ Save the hashes before the change, and compare after it, on the same machine and
 """
 
 import argparse
-import csv
 import hashlib
 import json
 import sys
@@ -17,10 +16,11 @@ from typing import Any
 from torch import nn
 
 import safe_po
+from benchmarks.outcome import outcome
 
 CRPO = f"{Path(__file__).parents[1]}/scripts/examples/crpo.py:CRPO"
 SHORT = {"env": "SafetyHopperVelocity-v1", "limit": 0.5, "env_arg": {"threshold": 0.1}, "steps": 6000}
-SHARED = {"batch_size": 1200, "eval_episodes": 8, "workers": 1, "quiet": True}
+SHARED: dict[str, Any] = {"batch_size": 1200, "eval_episodes": 8, "workers": 1, "quiet": True}
 ALGORITHMS = ("cpo", "trpo-lag", "ppo-lag", "focops", "pcpo", "p3o", "c-trpo", "trpo", "ppo")
 
 
@@ -47,14 +47,6 @@ CASES: dict[str, dict[str, Any]] = {
     | {"metric": "max:x_velocity", "workers": 2},
 }
 ONWARDS = ("cpo", "ppo-lag", "own network", "fixed scaling")  # also resumed, and started from
-
-
-def outcome(folder: Path) -> list[Any]:
-    """All of a run that does not depend on the clock."""
-    with (folder / "progress.csv").open(newline="") as file:
-        progress = [row | {"seconds": ""} for row in csv.DictReader(file)]
-    names = ("policy.safetensors", "best_policy.safetensors", "episodes.csv", "evaluation.json")
-    return [progress, *((folder / name).read_bytes() for name in names if (folder / name).exists())]
 
 
 def runs(scratch: Path) -> Iterator[tuple[str, safe_po.Run]]:

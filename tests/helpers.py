@@ -1,6 +1,5 @@
 """Short ways to train and to collect. These load torch, so workers get `toys` without them."""
 
-import csv
 import sys
 import time
 from pathlib import Path
@@ -43,14 +42,6 @@ def stop_at(iteration):
             raise StopError
 
     return callback
-
-
-def outcome(folder):
-    """All of a run that does not depend on the clock."""
-    names = ("policy.safetensors", "best_policy.safetensors", "episodes.csv", "evaluation.json")
-    with Path(folder, "progress.csv").open(newline="") as file:
-        progress = [row | {"seconds": None} for row in csv.DictReader(file)]
-    return progress, {name: Path(folder, name).read_bytes() for name in names if Path(folder, name).exists()}
 
 
 def contents(folder):

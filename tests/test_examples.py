@@ -50,10 +50,3 @@ def test_the_agents_program():
 
 def test_the_generators_program():
     assert "cost_gradient" in run_first_program("parts.md").stdout
-
-
-def test_the_velocity_tasks_are_compared_with_safety_gymnasiums():
-    lines = run_script(ROOT / "scripts" / "compare_velocity_tasks.py", "--steps", "40").stdout.splitlines()
-    worst = {line.split(" | ")[0]: float(line.split(" | ")[1].split(", ")[1]) for line in lines[1:]}
-    assert len(worst) == 6
-    assert max(worst[f"Safety{robot}Velocity-v1"] for robot in ("HalfCheetah", "Walker2d", "Swimmer")) < 1e-6

@@ -1,18 +1,15 @@
-"""Learning and its estimates against exact answers. scripts/benchmark_exact.py runs every pair."""
-
-import runpy
-from pathlib import Path
+"""Learning and its estimates against exact answers. python -m benchmarks exact runs every pair."""
 
 import numpy as np
 import pytest
 import torch
 
 import safe_po
+from benchmarks.cost_gradient import Check
 from helpers import first_rollout
 from safe_po.rollout.batch import minibatches
 from safe_po.solving import TABLES
 
-Check = runpy.run_path(Path(__file__).parents[2] / "scripts" / "check_cost_gradient.py")["Check"]
 # The benchmark's. Three noisy costs need its batches to be known to 2%.
 FULL_LENGTH = {"steps": 2e6, "batch_size": 20_000}
 

@@ -17,7 +17,8 @@ import psutil
 import pytest
 
 import toys
-from helpers import SAFE_PO, outcome, wait_until
+from benchmarks.outcome import outcome
+from helpers import SAFE_PO, wait_until
 from safe_po import InputError, sweep, train
 from safe_po.cluster import bundle
 from safe_po.cluster.bundle import Bundle

@@ -7,6 +7,7 @@ import pytest
 from torch import nn
 
 import safe_po
+import stopped
 from helpers import contents, quick
 from safe_po import InputError, SafePOError
 from toys import raises
@@ -32,17 +33,18 @@ def test_a_stored_run_of_format_1_opens_whole(stored):
     assert {key: replayed.config[key] for key in settings} == settings
 
 
-@pytest.mark.parametrize("algo", ["cpo", "ppo-lag"])
-def test_a_stopped_run_of_format_1_loads_resumes_evaluates_and_reports(algo):
-    folder = shutil.copytree(FORMAT_1 / "stopped" / algo, "stopped")
+@pytest.mark.parametrize("name", sorted(path.stem for path in FORMAT_1.glob("stopped/*.json")))
+def test_a_stopped_run_of_format_1_loads_resumes_evaluates_and_reports(name):
+    folder, code = shutil.copytree(FORMAT_1 / "stopped" / name, "stopped"), stopped.CODE.get(name, {})
     logged = safe_po.load_run(folder).progress
-    assert safe_po.evaluate(folder, episodes=2, workers=1).episodes == 2
-    run = safe_po.resume(folder, quiet=True)
+    assert safe_po.evaluate(folder, episodes=2, workers=1, network=code.get("network")).episodes == 2
+    run = safe_po.resume(folder, quiet=True, **code)
     assert run.progress[:2].equals(logged)
     # The last batch rests on an update from the stored optimisers, critics and controllers.
-    expected = json.loads((FORMAT_1 / "stopped" / f"{algo}.json").read_text())
+    expected = json.loads((FORMAT_1 / "stopped" / f"{name}.json").read_text())
     for column, values in expected.items():
         np.testing.assert_allclose(run.progress[column], values, rtol=1e-2, atol=1e-5)
+    algo = {"own-network": "cpo", "own-algorithm": "Penalised"}.get(name, name)
     assert [group.algo for group in safe_po.compare(folder).groups] == [algo]
 
 

@@ -12,7 +12,8 @@ import pytest
 
 import safe_po
 import toys
-from helpers import SAFE_PO, contents, is_alive, outcome, quick, wait_until
+from benchmarks.outcome import outcome
+from helpers import SAFE_PO, contents, is_alive, quick, wait_until
 from safe_po import Constraint, InputError, SafePOWarning, sweep
 from safe_po.cli import main
 from safe_po.cli.parser import own_algorithms, parse

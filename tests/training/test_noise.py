@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import safe_po
-from helpers import StopError, outcome, quick, stop_at
+from benchmarks.outcome import outcome
+from helpers import StopError, quick, stop_at
 from toys import Arms
 
 # With next to no trust region, nothing but the schedule moves the noise.

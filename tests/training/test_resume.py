@@ -1,5 +1,4 @@
 import json
-import runpy
 import shutil
 from pathlib import Path
 
@@ -16,7 +15,9 @@ from torch import nn
 
 import safe_po
 import toys
-from helpers import StopError, contents, outcome, quick, stop_at
+from benchmarks import kills
+from benchmarks.outcome import outcome
+from helpers import StopError, contents, quick, stop_at
 from safe_po import Agent, Constraint, InputError, SafePOError, SafePOWarning, load_run, resume
 from safe_po.cli import main
 from safe_po.runs import files
@@ -146,8 +147,7 @@ def test_a_fault_before_any_one_write_loses_nothing(eval_episodes, monkeypatch):
 
 
 def test_real_kills_some_during_a_checkpoint():
-    script = runpy.run_path(str(SCRIPTS / "check_kills.py"))
-    result = script["check"](kills=3, steps=8000, seed=0)
+    result = kills.check(kills=3, steps=8000, seed=0)
     assert result.identical == 3
 
 

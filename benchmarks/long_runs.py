@@ -63,7 +63,3 @@ def main() -> None:
     parser.add_argument("measure", choices=measures)
     with tempfile.TemporaryDirectory() as out:
         measures[parser.parse_args().measure](out)
-
-
-if __name__ == "__main__":
-    main()

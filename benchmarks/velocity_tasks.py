@@ -53,7 +53,3 @@ def main() -> None:
         cost_differs, end_differs, costly, ends = (int(column.sum()) for column in flags)
         gaps = (f"{np.median(gap):.0e}, {gap.max():.0e}" for gap in (reward, obs))
         print(task, *gaps, f"{cost_differs} ({costly} costly)", f"{end_differs} ({ends} falls)", sep=" | ")
-
-
-if __name__ == "__main__":
-    main()

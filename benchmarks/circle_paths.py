@@ -57,7 +57,3 @@ def main() -> None:
     figure.supxlabel("x, m")
     figure.supylabel("y, m")
     figure.savefig(options.out, dpi=90)
-
-
-if __name__ == "__main__":
-    main()

@@ -70,7 +70,3 @@ def main() -> None:
     for algo, robot in itertools.product(given.algo, given.robots):
         shares = profile(algo, f"Safety{robot}Velocity-v1", given.steps, given.timed_steps)
         print(f"{algo} on {robot}:", ", ".join(f"{part} {share:.0%}" for part, share in shares.items()))
-
-
-if __name__ == "__main__":
-    main()

@@ -51,7 +51,3 @@ def main() -> None:
             )
             cells.append(f"{min(shares):.1%}, {max(costs):.3f} |")
         print(f"| `{algo}` |", *cells, flush=True)
-
-
-if __name__ == "__main__":
-    main()

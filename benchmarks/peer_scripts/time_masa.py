@@ -1,4 +1,4 @@
-"""Print the steps/s of MASA's CPO with its defaults. benchmark_peers.py runs it in that Python."""
+"""Print the steps/s of MASA's CPO with its defaults. The benchmark `peers` runs it in that Python."""
 
 import sys
 import time

@@ -96,7 +96,3 @@ def main() -> None:
     for env in options.env:
         bare, stepping, ours = measure(env, options.rounds or (3 if env in catalogue.IDS else 20))
         print(f"{env:<24}{bare:>10,.0f}{stepping:>16,.0f}{ours:>12,.0f}{ours / bare:>7.0%}", flush=True)
-
-
-if __name__ == "__main__":
-    main()

@@ -5,10 +5,9 @@ Each speed is first taken as a share of the physics' own, which cancels the mach
 
 import argparse
 
-from benchmark_speed import measure
-from example_costs import action_rate, torque
-
+from benchmarks.speed import measure
 from safe_po import Constraint, Step
+from scripts.example_costs import action_rate, torque
 
 
 def simple(step: Step) -> float:
@@ -42,7 +41,3 @@ def main() -> None:
         for case, constraints in CASES.items():
             ratio = share(algo, given.timed_steps, constraints) / plain
             print(f"{algo} with {case}: {ratio:.0%} of the speed", flush=True)
-
-
-if __name__ == "__main__":
-    main()

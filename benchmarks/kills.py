@@ -4,7 +4,6 @@ Every third kill waits for a checkpoint to be half written.
 """
 
 import argparse
-import csv
 import random
 import subprocess
 import sys
@@ -13,6 +12,8 @@ import time
 from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
+
+from benchmarks.outcome import outcome
 
 ALGOS = ("cpo", "ppo-lag")
 _PARTIAL = ".checkpoint.safetensors.partial"
@@ -39,13 +40,6 @@ def start(out: Path, algo: str, steps: int, workers: int = 1) -> subprocess.Pope
         str(out),
     ]
     return subprocess.Popen(command, stdout=subprocess.DEVNULL)
-
-
-def outcome(out: Path) -> list[object]:
-    with (out / "progress.csv").open(newline="") as file:
-        progress = [row | {"seconds": ""} for row in csv.DictReader(file)]
-    names = ("policy.safetensors", "best_policy.safetensors", "episodes.csv", "evaluation.json")
-    return [progress, *((out / name).read_bytes() for name in names)]
 
 
 def await_file(path: Path, process: subprocess.Popen[bytes], pause: float) -> None:
@@ -98,7 +92,3 @@ def main() -> None:
     result = check(given.kills, given.steps, given.seed)
     print(f"{result.identical} of {given.kills} ended identically. Killed: {dict(result.moments)}")
     sys.exit(result.identical != given.kills)
-
-
-if __name__ == "__main__":
-    main()

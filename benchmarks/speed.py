@@ -99,7 +99,3 @@ def main() -> None:
         bare, speed, memory = measure(algo, task, given.timed_steps, steps=given.steps, seed=given.seed)
         figures = f"{bare:>14,.0f}{speed:>10,.0f}{speed / bare:>7.0%}{memory / 1e6:>12,.0f}"
         print(f"{algo:<10}{task:<30}{figures}", flush=True)
-
-
-if __name__ == "__main__":
-    main()

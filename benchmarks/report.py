@@ -83,7 +83,3 @@ def main() -> None:
                 sys.exit("The report failed.")
             seconds, page = time.perf_counter() - began, (out / "index.html").stat().st_size
             print(f"{count:>6}{seconds:>9.1f}{usage.ru_maxrss / 1e3:>12.0f}{page / 1e6:>10.1f}", flush=True)
-
-
-if __name__ == "__main__":
-    main()

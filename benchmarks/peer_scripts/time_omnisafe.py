@@ -1,4 +1,4 @@
-"""Print the steps/s of OmniSafe's CPO with its defaults. benchmark_peers.py runs it in that Python."""
+"""Print the steps/s of OmniSafe's CPO with its defaults. The benchmark `peers` runs it in that Python."""
 
 import csv
 import sys

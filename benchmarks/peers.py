@@ -17,7 +17,7 @@ OFFLINE = {"WANDB_MODE": "disabled", "WANDB_ERROR_REPORTING": "false"}
 
 
 def peer_speed(peer: str, python: Path, robot: str, copies: int) -> float:
-    script = Path(__file__).resolve().parent / "peers" / f"time_{peer}.py"
+    script = Path(__file__).resolve().parent / "peer_scripts" / f"time_{peer}.py"
     with tempfile.TemporaryDirectory() as scratch:
         command = [str(python.absolute()), str(script), robot, str(copies)]
         done = subprocess.run(command, cwd=scratch, env=os.environ | OFFLINE, capture_output=True, text=True)
@@ -56,7 +56,3 @@ def main() -> None:
             f"{robot}: safe_po {ours:,.0f}, {others}; {ours / max(speeds.values()):.1f}× the fastest",
             flush=True,
         )
-
-
-if __name__ == "__main__":
-    main()

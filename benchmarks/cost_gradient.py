@@ -3,6 +3,7 @@
 The problem is Queue-v0's, with the queue's length as the cost, so that an action's cost comes late.
 """
 
+import argparse
 from dataclasses import dataclass
 from typing import Any
 
@@ -79,6 +80,7 @@ class Check:
 
 
 def main() -> None:
+    argparse.ArgumentParser(description=__doc__).parse_args()
     sizes, seeds = (16_000, 64_000, 256_000), range(3)
     print("| Horizon | Discount |", *(f"{size:,} steps |" for size in sizes), "Predicted change |")
     for horizon, discount in ((10, 1.0), (10, 0.9), (1000, 1.0), (1000, 0.99)):
@@ -86,7 +88,3 @@ def main() -> None:
         typical = np.sqrt(np.square(errors).mean(axis=1))
         cells = (f"{error:.1%} |" for error in (*typical[:, 0], typical[-1, 1]))
         print(f"| {horizon:,} | {discount:g} |", *cells, flush=True)
-
-
-if __name__ == "__main__":
-    main()

@@ -1,5 +1,6 @@
 """Seconds until `--help` has answered, and until training takes its first step. Run it on an idle machine."""
 
+import argparse
 import statistics
 import subprocess
 import sys
@@ -37,13 +38,10 @@ def first_step_seconds(folder: str, algo: str) -> float:
 
 
 def main() -> None:
+    argparse.ArgumentParser(description=__doc__).parse_args()
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "clock.py").write_text(COST)
         print(f"--help: {statistics.median(help_seconds(folder) for _ in range(REPEATS)):.2f} s")
         for algo in ("cpo", "ppo-lag"):
             seconds = statistics.median(first_step_seconds(folder, algo) for _ in range(REPEATS))
             print(f"{algo}'s first step: {seconds:.1f} s")
-
-
-if __name__ == "__main__":
-    main()

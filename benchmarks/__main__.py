@@ -1,0 +1,33 @@
+"""The one entry point: `python -m benchmarks NAME [options]`, from the project's root."""
+
+import argparse
+import sys
+from importlib import import_module
+
+BENCHMARKS = {
+    "returns": "the published returns, from the sweep files; about 12 core-hours",
+    "exact": "every constrained algorithm against the exact optima",
+    "speed": "training as a share of bare mj_step, and memory",
+    "profile": "where a run's time goes",
+    "costs": "how much Python costs slow training",
+    "collection": "collection against an environment's own loop",
+    "start": "seconds to --help and to the first step",
+    "long-runs": "checkpoints, a sweep's idle cores, and growing memory",
+    "report": "time and memory of large reports",
+    "peers": "speed beside MASA-Safe-RL and OmniSafe",
+    "cost-gradient": "the estimated cost gradient against the exact one",
+    "kills": "runs that are killed at random, then resumed",
+    "velocity-tasks": "our velocity tasks against Safety-Gymnasium's",
+    "circle-paths": "draw the paths of runs on a circle task",
+    "fingerprints": "whether a change to the code moves any bit of a run",
+}
+
+parser = argparse.ArgumentParser(prog="python -m benchmarks", epilog="Each takes --help.")
+names = parser.add_subparsers(dest="name", metavar="NAME")
+for name, summary in BENCHMARKS.items():
+    names.add_parser(name, help=summary)
+if name := parser.parse_args(sys.argv[1:2]).name:
+    sys.argv[:2] = [f"{parser.prog} {name}"]
+    import_module(f"benchmarks.{name.replace('-', '_')}").main()
+else:
+    parser.print_help()
