@@ -6,8 +6,9 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from safe_po.system.version import __version__ as __version__
+
 if TYPE_CHECKING:
-    from safe_po.errors import InputError, SafePOError, SafePOWarning
     from safe_po.evaluation import evaluate
     from safe_po.exporting.export import Export, export
     from safe_po.nets.categorical import CategoricalPolicy
@@ -19,12 +20,11 @@ if TYPE_CHECKING:
     from safe_po.settings.constraints import Constraint
     from safe_po.solving import ExactValues, Solution, solve
     from safe_po.sweeps.sweep import FailedRun, Sweep, sweep
+    from safe_po.system.errors import InputError, SafePOError, SafePOWarning
     from safe_po.training.agent import Agent
     from safe_po.training.train import resume, train
     from safe_po.video.record import record_video
     from safe_po_envs.step import Step
-
-__version__ = "0.1.0"
 
 __all__ = [
     "Agent",
@@ -62,7 +62,7 @@ __all__ = [
 
 # Imported on first use, so that `--help` and the workers start without the heavy libraries.
 _HOMES = {
-    "safe_po.errors": ("InputError", "SafePOError", "SafePOWarning"),
+    "safe_po.system.errors": ("InputError", "SafePOError", "SafePOWarning"),
     "safe_po.evaluation": ("evaluate",),
     "safe_po.nets.categorical": ("CategoricalPolicy",),
     "safe_po.nets.gaussian": ("GaussianPolicy", "SquashedGaussianPolicy"),

@@ -7,7 +7,6 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from safe_po.display import Display, open_display
 from safe_po.nets.actor import Actor
 from safe_po.rollout.collector import Request, Stream
 from safe_po.rollout.pool import CollectorPool, Pool, worker_count
@@ -17,6 +16,7 @@ from safe_po.scorecard import Scorecard
 from safe_po.settings.common import MAX_EVAL_EPISODES
 from safe_po.settings.constraints import Constraint, CostSpec
 from safe_po.settings.fields import Count, checked
+from safe_po.system.display import Display, open_display
 from safe_po.trial import prepare_trial
 
 

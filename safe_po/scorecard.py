@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from safe_po.errors import SafePOError
 from safe_po.ops import Array
 from safe_po.ops.verdict import judge, mean_interval, unseen_share
 from safe_po.ops.violations import longest_stretches
@@ -14,6 +13,7 @@ from safe_po.rollout.metrics import reported, warn_of_unreported
 from safe_po.runs.results import ConstraintResult, Evaluation, MetricResult, ReturnResult
 from safe_po.settings.common import MAX_EVAL_EPISODES
 from safe_po.settings.constraints import CostSpec
+from safe_po.system.errors import SafePOError
 
 _FEW_EPISODES = 30
 

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import scipy
 
-from safe_po.errors import InputError, suggest
 from safe_po.nets.actor import Actor
 from safe_po.ops import Array
 from safe_po.ops.exact import Exact
@@ -18,6 +17,7 @@ from safe_po.rollout.environment import EnvSpec
 from safe_po.rollout.probe import probe
 from safe_po.runs.run import Run
 from safe_po.settings.constraints import CostSpec, resolve_constraints
+from safe_po.system.errors import InputError, suggest
 from safe_po.trial import prepare_trial
 from safe_po_envs.tabular import Tables
 from safe_po_envs.tasks import TASKS

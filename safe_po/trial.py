@@ -6,8 +6,6 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from safe_po import references
-from safe_po.errors import InputError, SafePOWarning
 from safe_po.nets.actor import Actor, network_needed
 from safe_po.rollout.environment import EnvSpec
 from safe_po.rollout.probe import EnvFacts, probe
@@ -17,6 +15,8 @@ from safe_po.settings.constraints import NOT_STORED, OWN_COST, CostSpec, resolve
 from safe_po.settings.fields import build
 from safe_po.settings.metrics import resolve_metrics
 from safe_po.settings.options import Options, env_arguments, same_environment
+from safe_po.system import references
+from safe_po.system.errors import InputError, SafePOWarning
 from safe_po_envs.tasks import TASKS
 
 

@@ -10,8 +10,8 @@ import torch
 from torch import nn
 
 from safe_po.algos.protocol import State
-from safe_po.errors import InputError, SafePOError, SafePOWarning, user_code_error
 from safe_po.rollout.batch import Batch
+from safe_po.system.errors import InputError, SafePOError, SafePOWarning, user_code_error
 
 _OUR_COLUMNS = re.compile(
     r"(iteration|steps|seconds|return|length|episodes|diverged|kl|entropy|explained_variance)$"

@@ -12,7 +12,7 @@ from contextlib import contextmanager, redirect_stdout
 from typing import Any
 
 from safe_po.cli.parser import own_algorithms, parse
-from safe_po.errors import InputError, SafePOError, SafePOWarning
+from safe_po.system.errors import InputError, SafePOError, SafePOWarning
 
 
 def main(argv: Sequence[str] | None = None) -> int:

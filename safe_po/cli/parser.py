@@ -5,15 +5,15 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from safe_po import __version__
 from safe_po.cli import flags
-from safe_po.errors import InputError, suggest
 from safe_po.settings.algorithms import ALGORITHMS
 from safe_po.settings.choice import choose_algorithm, is_own_algorithm
 from safe_po.settings.common import LearningSettings, RunSettings
 from safe_po.settings.constraints import PER_COST_OPTIONS, as_list
 from safe_po.settings.fields import field_names
 from safe_po.settings.options import require_free_names, settings_file
+from safe_po.system.errors import InputError, suggest
+from safe_po.system.version import __version__
 
 _RUN_FIELDS = {field.name: field for field in dataclasses.fields(RunSettings)}
 

@@ -10,9 +10,9 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from safe_po import paths, references
-from safe_po.errors import InputError
 from safe_po.runs import files
+from safe_po.system import paths, references
+from safe_po.system.errors import InputError
 from safe_po_envs.bridge import catalogue
 
 MAX_BYTES = 200_000_000

@@ -9,8 +9,8 @@ from importlib.util import find_spec
 from typing import Any
 from urllib.parse import urlsplit
 
-from safe_po import __version__
-from safe_po.errors import InputError, SafePOError
+from safe_po.system.errors import InputError, SafePOError
+from safe_po.system.version import __version__
 
 MAX_ATTEMPTS = 4  # at one piece of work, since the work itself may be what brings nodes down
 _SECONDS_TO_ANSWER = 5

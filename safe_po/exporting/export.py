@@ -7,8 +7,6 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from safe_po import __version__, references
-from safe_po.errors import InputError, SafePOError
 from safe_po.evaluation import evaluate
 from safe_po.nets.actions import Continuous
 from safe_po.nets.actor import network_needed
@@ -16,6 +14,9 @@ from safe_po.runs import files
 from safe_po.runs.results import Evaluation
 from safe_po.runs.run import Run
 from safe_po.settings.constraints import NOT_STORED
+from safe_po.system import references
+from safe_po.system.errors import InputError, SafePOError
+from safe_po.system.version import __version__
 
 _PACKAGES = ("onnx", "onnxruntime", "onnxscript")
 

@@ -6,11 +6,11 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from safe_po.errors import InputError
 from safe_po.nets.actions import Head
 from safe_po.nets.layout import Layout
 from safe_po.nets.scaling import Scaling
 from safe_po.ops import Array
+from safe_po.system.errors import InputError
 
 
 class Network(Protocol):

@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 import torch
 
-from safe_po.errors import InputError
 from safe_po.nets.actions import Discrete
 from safe_po.nets.actor import Actor
 from safe_po.nets.categorical import Categorical
 from safe_po.nets.gaussian import Gaussian, SquashedGaussian
 from safe_po.nets.layout import Shape
 from safe_po.ops import Array
+from safe_po.system.errors import InputError
 
 
 def action_log_prob(actor: Actor, outputs: Array, action: Any, batch: Shape) -> Array:

@@ -6,11 +6,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from safe_po.errors import InputError
 from safe_po.nets.backprop import Pass, is_built_in_gaussian, layers_of
 from safe_po.nets.flat import flat_gradient, flatten, to_numpy, trainable
 from safe_po.nets.gaussian import GaussianPolicy
 from safe_po.ops import Array
+from safe_po.system.errors import InputError
 
 
 def fisher_product(policy: nn.Module, obs: Tensor, damping: float) -> Callable[[Array], Array]:

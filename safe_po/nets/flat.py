@@ -10,17 +10,6 @@ from torch import Tensor, nn
 from safe_po.ops import Array
 
 
-@contextmanager
-def one_torch_thread() -> Iterator[None]:
-    """Sums are ordered by the thread count, so fixing it keeps results independent of the cores."""
-    before = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)
-
-
 def trainable(module: nn.Module) -> list[nn.Parameter]:
     return [parameter for parameter in module.parameters() if parameter.requires_grad]
 

@@ -8,8 +8,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from safe_po.errors import InputError
 from safe_po.ops import Array
+from safe_po.system.errors import InputError
 
 Shape = tuple[int, ...]
 

@@ -12,12 +12,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from safe_po import references
-from safe_po.errors import InputError, user_code_error
 from safe_po.nets.actor import Network
-from safe_po.nets.flat import one_torch_thread, trainable
+from safe_po.nets.flat import trainable
 from safe_po.nets.scaling import Scaling
 from safe_po.ops import Array
+from safe_po.system import references
+from safe_po.system.errors import InputError, user_code_error
+from safe_po.system.threads import one_torch_thread
 
 MAX_PARAMETERS = 10_000_000
 _PREFIX = "network."

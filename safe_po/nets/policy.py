@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from safe_po.errors import InputError
 from safe_po.nets.actor import Actor, StoredWeights, network_needed
 from safe_po.nets.layout import Shape
 from safe_po.ops import Array
+from safe_po.system.errors import InputError
 
 
 class Policy:

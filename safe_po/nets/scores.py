@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.func import functional_call, grad, vmap
 
-from safe_po.errors import InputError
+from safe_po.system.errors import InputError
 
 MAX_SCORE_VALUES = 500_000_000
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import scipy
 
-from safe_po.errors import SafePOError
 from safe_po.ops import Array
+from safe_po.system.errors import SafePOError
 from safe_po_envs.tabular import Tables
 
 _INFEASIBLE = 2  # linprog's status

@@ -8,7 +8,6 @@ from typing import Any, Self
 import numpy as np
 import torch
 
-from safe_po.errors import InputError
 from safe_po.nets.actions import Continuous
 from safe_po.nets.actor import Actor
 from safe_po.nets.categorical import CategoricalPolicy
@@ -29,6 +28,7 @@ from safe_po.settings.common import LearningSettings, RunSettings
 from safe_po.settings.constraints import Constraint, resolve_constraints
 from safe_po.settings.fields import build
 from safe_po.settings.options import env_arguments
+from safe_po.system.errors import InputError
 
 
 class RolloutGenerator:

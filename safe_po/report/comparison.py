@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 
 from pandas import DataFrame
 
-from safe_po.errors import InputError, SafePOError, suggest
 from safe_po.report import plain, sheets
 from safe_po.report.grouping import pool
 from safe_po.report.reading import read_runs
@@ -19,6 +18,7 @@ from safe_po.report.summary import Skipped
 from safe_po.runs.files import write_whole
 from safe_po.runs.run import Run
 from safe_po.settings.fields import checked
+from safe_po.system.errors import InputError, SafePOError, suggest
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

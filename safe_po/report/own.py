@@ -8,8 +8,6 @@ import numpy as np
 from pandas import DataFrame
 from pydantic import BaseModel
 
-from safe_po import references
-from safe_po.errors import InputError
 from safe_po.report.records import OURS, CostLog, Record, printable, require_rising
 from safe_po.runs import files
 from safe_po.runs.run import parse_evaluations
@@ -18,6 +16,8 @@ from safe_po.settings.algorithms import ALGORITHMS
 from safe_po.settings.common import LearningSettings
 from safe_po.settings.fields import Finite, Share
 from safe_po.settings.options import WHEN_UNSTATED
+from safe_po.system import references
+from safe_po.system.errors import InputError
 
 _NEVER_DIFFER = {
     "format_version",

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from safe_po import __version__
 from safe_po.report import text, verdicts
 from safe_po.report.figures import MAX_POINTS
 from safe_po.report.grouping import describe
 from safe_po.report.section import Section
 from safe_po.report.summary import MODES, Skipped
+from safe_po.system.version import __version__
 
 
 def page(

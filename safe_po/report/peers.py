@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from safe_po.errors import InputError
 from safe_po.report.records import CostLog, Record, printable, require_rising
 from safe_po.runs import files
 from safe_po.runs.table import column, parse_table, read_bytes
 from safe_po.settings.constraints import OWN_COST
 from safe_po.settings.fields import Count, Finite, Whole, checked
+from safe_po.system.errors import InputError
 
 # Keys, at any depth, that say where and how a run was made and logged.
 _NEVER_DIFFER = {

@@ -6,13 +6,13 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from safe_po.errors import InputError
 from safe_po.report import peers
 from safe_po.report.own import read_own
 from safe_po.report.records import Record, printable
 from safe_po.report.summary import Skipped
 from safe_po.runs import files
 from safe_po.settings.options import read_settings
+from safe_po.system.errors import InputError
 
 MAX_RUNS = 2000
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from safe_po.errors import InputError
 from safe_po.ops import Array
 from safe_po.runs.results import Evaluation
+from safe_po.system.errors import InputError
 
 OURS = "safe_po"
 

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from safe_po.errors import InputError
 from safe_po.nets.actor import Actor
 from safe_po.ops import Array
 from safe_po.rollout.costs import CostMeter, info_key
@@ -16,6 +15,7 @@ from safe_po.rollout.environment import EnvSpec
 from safe_po.rollout.episodes import Rollout
 from safe_po.rollout.metrics import MetricMeter
 from safe_po.settings.constraints import CostSpec
+from safe_po.system.errors import InputError
 from safe_po_envs.batch import Copies, Outcome
 from safe_po_envs.physics import mujoco_log
 

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from safe_po import references
-from safe_po.errors import InputError, suggest, user_code_error
 from safe_po.ops import Array
 from safe_po.rollout.spaces import observation_layout
 from safe_po.settings.constraints import OWN_COST, CostSpec
+from safe_po.system import references
+from safe_po.system.errors import InputError, suggest, user_code_error
 from safe_po_envs.batch import Outcome
 from safe_po_envs.step import Step, as_number, describe
 

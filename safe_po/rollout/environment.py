@@ -8,9 +8,9 @@ import gymnasium
 import mujoco
 from gymnasium.envs.registration import EnvSpec as Registration
 
-from safe_po import references
-from safe_po.errors import InputError, SafePOError, suggest, user_code_error
 from safe_po.rollout.adapter import GymnasiumCopies
+from safe_po.system import references
+from safe_po.system.errors import InputError, SafePOError, suggest, user_code_error
 from safe_po_envs.batch import Copies
 from safe_po_envs.bridge import catalogue
 from safe_po_envs.bridge.client import SafetyGymnasiumEnv

@@ -6,16 +6,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from safe_po.errors import InputError, SafePOWarning
 from safe_po.nets.actions import Head
 from safe_po.nets.actor import Actor
 from safe_po.nets.layout import Layout
 from safe_po.ops import Array
-from safe_po.references import INFO_PREFIX
 from safe_po.rollout.environment import EnvSpec
 from safe_po.rollout.spaces import action_head, observation_layout, observation_ranges
 from safe_po.settings.constraints import OWN_COST, OWN_COST_SOURCE, Constraint
 from safe_po.settings.presets import COST_GAMMAS
+from safe_po.system.errors import InputError, SafePOWarning
+from safe_po.system.references import INFO_PREFIX
 from safe_po_envs.batch import Copies
 from safe_po_envs.bridge import catalogue
 from safe_po_envs.step import as_number

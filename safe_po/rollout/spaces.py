@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from safe_po.errors import InputError
 from safe_po.nets.actions import Continuous, Discrete, Head
 from safe_po.nets.layout import Choices, Group, Layout, Numbers
 from safe_po.ops import Array
+from safe_po.system.errors import InputError
 
 MAX_SPACE_SIZE = 10_000
 

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from safetensors.numpy import save
 
-from safe_po.errors import InputError
 from safe_po.ops import Array
 from safe_po.runs import files
 from safe_po.settings.options import FORMAT_VERSION
+from safe_po.system.errors import InputError
 
 _BEST_POLICY = "best_policy"
 

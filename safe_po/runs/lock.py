@@ -7,8 +7,8 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from safe_po.errors import InputError
 from safe_po.runs import files
+from safe_po.system.errors import InputError
 
 
 class FolderLock:

@@ -9,7 +9,6 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from safe_po.errors import InputError
 from safe_po.nets.policy import Policy
 from safe_po.runs import files
 from safe_po.runs.checkpoint import Checkpoint
@@ -17,6 +16,7 @@ from safe_po.runs.results import Evaluation, evaluation_from_dict
 from safe_po.runs.trouble import troubles
 from safe_po.settings.constraints import Cost
 from safe_po.settings.options import Options, read_settings
+from safe_po.system.errors import InputError
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -8,8 +8,8 @@ import numpy as np
 import pandas
 from pandas import DataFrame
 
-from safe_po.errors import InputError
 from safe_po.ops import Array
+from safe_po.system.errors import InputError
 
 MAX_BYTES = 100_000_000
 _REMEDY = "Restore the log, or save it as CSV with its header first and plain numbers below."

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from importlib.util import find_spec
 from pathlib import Path
 
-from safe_po.errors import InputError
+from safe_po.system.errors import InputError
 
 FOLDER = "tensorboard"
 

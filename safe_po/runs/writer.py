@@ -10,7 +10,6 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, Literal
 
-from safe_po.errors import InputError, SafePOError
 from safe_po.nets.actor import Actor
 from safe_po.ops import Array
 from safe_po.runs import files, tensorboard
@@ -18,6 +17,7 @@ from safe_po.runs.checkpoint import Checkpoint
 from safe_po.runs.lock import FolderLock, require_writable
 from safe_po.runs.results import Evaluation
 from safe_po.runs.run import read_config
+from safe_po.system.errors import InputError, SafePOError
 
 Existing = Literal["refuse", "replace", "continue"]  # what becomes of a run that the folder holds
 

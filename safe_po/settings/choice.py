@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from dataclasses import MISSING, asdict, dataclass
 from typing import Any
 
-from safe_po import references
-from safe_po.errors import InputError, suggest, user_code_error
 from safe_po.settings.algorithms import ALGORITHMS, ConstrainedSettings
 from safe_po.settings.constraints import NOT_STORED
 from safe_po.settings.fields import build, flag
+from safe_po.system import references
+from safe_po.system.errors import InputError, suggest, user_code_error
 
 _OUR_FIELDS = {
     field

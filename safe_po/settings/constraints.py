@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
-from safe_po.errors import InputError, suggest
-from safe_po.references import INFO_PREFIX, is_reference
 from safe_po.settings.fields import Finite, Fraction, Share, checked, field_names, flag, none_if_named
+from safe_po.system.errors import InputError, suggest
+from safe_po.system.references import INFO_PREFIX, is_reference
 
 OWN_COST = "cost"  # the constraint that an environment's info["cost"] gives
 OWN_COST_SOURCE = INFO_PREFIX + OWN_COST

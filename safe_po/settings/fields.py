@@ -6,7 +6,7 @@ from typing import Annotated, Any, TypeVar, get_type_hints
 
 from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError
 
-from safe_po.errors import InputError
+from safe_po.system.errors import InputError
 
 T = TypeVar("T")
 

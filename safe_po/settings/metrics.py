@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from safe_po.errors import InputError
 from safe_po.settings.constraints import as_list
+from safe_po.system.errors import InputError
 
 MAX_METRICS = 32
 _REDUCTIONS = ("sum", "max")

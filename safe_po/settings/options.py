@@ -10,14 +10,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from safe_po import paths
-from safe_po.errors import InputError, SafePOWarning, suggest
-from safe_po.references import is_reference, reference_to
 from safe_po.settings.algorithms import ALGORITHMS
 from safe_po.settings.choice import AlgorithmChoice, choose_algorithm
 from safe_po.settings.common import LearningSettings, RunSettings
 from safe_po.settings.constraints import CONSTRAINT_KEYS, as_list
 from safe_po.settings.fields import checked, field_names, flag, textbook_values
+from safe_po.system import paths
+from safe_po.system.errors import InputError, SafePOWarning, suggest
+from safe_po.system.references import is_reference, reference_to
 
 FORMAT_VERSION = 1
 MAX_FILE_BYTES = 1_000_000

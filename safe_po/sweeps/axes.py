@@ -3,10 +3,10 @@
 from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
-from safe_po.errors import InputError
 from safe_po.settings.constraints import PER_COST_OPTIONS, as_list, split_name
 from safe_po.settings.fields import flag
 from safe_po.settings.options import Options, env_argument
+from safe_po.system.errors import InputError
 
 TOGETHER = ("cost", "constraints", "metric")  # a list of these is one value
 

@@ -7,8 +7,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, get_type_hints
 
-from safe_po import references
-from safe_po.errors import InputError, suggest
 from safe_po.report.reading import MAX_RUNS
 from safe_po.rollout.environment import EnvSpec
 from safe_po.runs.run import Run
@@ -27,6 +25,8 @@ from safe_po.settings.fields import checked, field_names, flag, none_if_named
 from safe_po.settings.options import Options, option_names, require_free_names, settings_file, unknown_option
 from safe_po.sweeps.axes import Axis, axes_of
 from safe_po.sweeps.job import OF_THE_MACHINE, Job, job_at
+from safe_po.system import references
+from safe_po.system.errors import InputError, suggest
 
 
 def merged_options(given: Options) -> Options:

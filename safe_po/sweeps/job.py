@@ -12,8 +12,6 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from safe_po import references
-from safe_po.errors import InputError
 from safe_po.rollout.environment import EnvSpec
 from safe_po.runs import files
 from safe_po.runs.run import Run, checkpointed_steps
@@ -22,6 +20,8 @@ from safe_po.settings.constraints import PER_COST_OPTIONS, as_list
 from safe_po.settings.fields import flag
 from safe_po.settings.options import Options, read_settings, settings_file
 from safe_po.sweeps.axes import Axis
+from safe_po.system import references
+from safe_po.system.errors import InputError
 
 OF_THE_MACHINE = ("workers", "device", "tensorboard")  # no part of a folder's name
 _NAME_LENGTH = 120

@@ -9,13 +9,13 @@ from typing import Any
 
 from safe_po.cluster.bundle import Bundle
 from safe_po.cluster.connection import Cluster, NodeLostError
-from safe_po.errors import SafePOError, SafePOWarning
 from safe_po.runs import files, tensorboard
 from safe_po.runs.lock import FolderLock
 from safe_po.runs.run import read_config
 from safe_po.settings.options import settings_file
 from safe_po.sweeps.job import Job
 from safe_po.sweeps.local import Event, RunProcess, recipe_of
+from safe_po.system.errors import SafePOError, SafePOWarning
 
 _SECONDS_BETWEEN_COPIES = 5.0
 # Read from the right and written from the left, so that no checkpoint is ever ahead of its logs.

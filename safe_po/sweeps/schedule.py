@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Protocol
 
 from safe_po.cluster.connection import MAX_ATTEMPTS
-from safe_po.display import Display, Row
-from safe_po.errors import SafePOError, SafePOWarning
 from safe_po.sweeps.job import Job
 from safe_po.sweeps.local import Event, Failure
+from safe_po.system.display import Display, Row
+from safe_po.system.errors import SafePOError, SafePOWarning
 
 
 class Runner(Protocol):

@@ -9,10 +9,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from safe_po import references
 from safe_po.cluster.connection import connect
-from safe_po.display import open_display
-from safe_po.errors import InputError, SafePOWarning
 from safe_po.report.comparison import Comparison, compare, earlier_figures
 from safe_po.rollout.environment import EnvSpec
 from safe_po.runs.lock import FolderLock
@@ -24,6 +21,9 @@ from safe_po.sweeps.job import Job
 from safe_po.sweeps.local import Failure, LocalRunner
 from safe_po.sweeps.remote import RayRunner, bundle_for
 from safe_po.sweeps.schedule import Runner, Schedule
+from safe_po.system import references
+from safe_po.system.display import open_display
+from safe_po.system.errors import InputError, SafePOWarning
 from safe_po.training.plan import make_plan
 
 REPORT = "report"

@@ -8,8 +8,6 @@ from typing import Any, Literal, Self
 import gymnasium
 import numpy as np
 
-from safe_po.errors import InputError
-from safe_po.references import INFO_PREFIX
 from safe_po.rollout.collector import Stream
 from safe_po.rollout.episodes import Rollout
 from safe_po.rollout.logbook import Logbook
@@ -22,6 +20,8 @@ from safe_po.settings.choice import choose_algorithm
 from safe_po.settings.constraints import OWN_COST, Constraint, as_list
 from safe_po.settings.fields import checked
 from safe_po.settings.options import Options
+from safe_po.system.errors import InputError
+from safe_po.system.references import INFO_PREFIX
 from safe_po.training.resuming import is_done, plan_run
 from safe_po.training.trainer import Trainer
 

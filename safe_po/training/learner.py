@@ -12,7 +12,6 @@ from torch import Tensor
 
 from safe_po.algos import BUILDERS
 from safe_po.algos.own import OwnAlgorithm
-from safe_po.errors import InputError, SafePOError
 from safe_po.nets.actor import Actor
 from safe_po.nets.critics import Critics
 from safe_po.nets.first_layer import absorb, ignore_constant_features
@@ -22,6 +21,7 @@ from safe_po.ops import Array
 from safe_po.ops.moments import Moments
 from safe_po.rollout.batch import Batch, build_batch, estimate_advantages, minibatches
 from safe_po.rollout.episodes import Rollout
+from safe_po.system.errors import InputError, SafePOError
 from safe_po.training.plan import Plan
 from safe_po.training.trainee import Trainee
 

@@ -11,8 +11,6 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from safe_po import __version__, references
-from safe_po.errors import InputError, SafePOWarning
 from safe_po.rollout.environment import EnvSpec
 from safe_po.rollout.pool import worker_count
 from safe_po.rollout.probe import EnvFacts, probe
@@ -25,6 +23,9 @@ from safe_po.settings.fields import build, checked, field_names
 from safe_po.settings.metrics import resolve_metrics
 from safe_po.settings.options import FORMAT_VERSION, Options, env_arguments, option_layers
 from safe_po.settings.presets import PRESETS
+from safe_po.system import references
+from safe_po.system.errors import InputError, SafePOWarning
+from safe_po.system.version import __version__
 from safe_po.training.start import Start, choose_start, inherited_settings, open_init
 from safe_po_envs.bridge import catalogue, install
 

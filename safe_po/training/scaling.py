@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from safe_po import paths
-from safe_po.errors import InputError, suggest
 from safe_po.nets.actions import is_bound
 from safe_po.nets.layout import Group, Layout, Numbers, as_array
 from safe_po.nets.scaling import Scaling
 from safe_po.ops import Array
 from safe_po.ops.moments import Moments
 from safe_po.rollout.probe import EnvFacts
+from safe_po.system import paths
+from safe_po.system.errors import InputError, suggest
 
 MAX_FILE_BYTES = 1_000_000_000
 _MODES = ("running", "ranges", "none")

@@ -7,8 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from safe_po import paths, references
-from safe_po.errors import InputError
 from safe_po.nets.actions import Continuous, Head
 from safe_po.nets.actor import Actor, Layers, network_needed
 from safe_po.rollout.probe import EnvFacts
@@ -16,6 +14,8 @@ from safe_po.runs.run import Run
 from safe_po.settings.common import LearningSettings
 from safe_po.settings.constraints import NOT_STORED
 from safe_po.settings.fields import checked
+from safe_po.system import paths, references
+from safe_po.system.errors import InputError
 from safe_po.training.scaling import ScalingChoice, choose_scaling
 
 

@@ -12,11 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from safe_po import references
 from safe_po.cluster.bundle import Bundle
 from safe_po.cluster.pool import open_ray_pool
-from safe_po.display import Display, open_display
-from safe_po.errors import InputError, SafePOWarning
 from safe_po.evaluation import evaluate_actor
 from safe_po.rollout.collector import Request, Stream
 from safe_po.rollout.pool import CollectorPool, Pool
@@ -25,6 +22,9 @@ from safe_po.runs.writer import RunWriter
 from safe_po.settings.constraints import Constraint
 from safe_po.settings.fields import Count, checked
 from safe_po.solving import impossible, proven_conflict
+from safe_po.system import references
+from safe_po.system.display import Display, open_display
+from safe_po.system.errors import InputError, SafePOWarning
 from safe_po.training.plan import Plan
 from safe_po.training.resuming import is_done, plan_continued, plan_run
 from safe_po.trial import environment_needed

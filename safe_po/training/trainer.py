@@ -5,13 +5,13 @@ import time
 import numpy as np
 import torch
 
-from safe_po.errors import InputError, SafePOError
-from safe_po.nets.flat import one_torch_thread
 from safe_po.rollout.collector import Stream
 from safe_po.rollout.episodes import Rollout
 from safe_po.runs import files
 from safe_po.runs.checkpoint import Checkpoint
 from safe_po.runs.writer import RunWriter
+from safe_po.system.errors import InputError, SafePOError
+from safe_po.system.threads import one_torch_thread
 from safe_po.training.learner import Learner
 from safe_po.training.plan import Plan
 from safe_po.training.tally import Tally

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 
-from safe_po.errors import SafePOError
+from safe_po.system.errors import SafePOError
 
 # In a process of its own, since the first backend that a process tries is the only one that it can use.
 _TRIAL = """

@@ -13,8 +13,8 @@ from typing import Any, Literal
 
 import cloudpickle
 
-from safe_po import paths
-from safe_po.errors import InputError, SafePOWarning, suggest, user_code_error
+from safe_po.system import paths
+from safe_po.system.errors import InputError, SafePOWarning, suggest, user_code_error
 
 INFO_PREFIX = "info:"  # a cost that is read from `info`, and so is no code
 

@@ -1,0 +1,1 @@
+"""What any part may need of the machine: errors, processes, paths, users' code and the terminal."""
