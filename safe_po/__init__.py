@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 from safe_po.system.version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from safe_po.acting.policy import Policy
     from safe_po.evaluation import evaluate
     from safe_po.exporting.export import Export, export
     from safe_po.nets.categorical import CategoricalPolicy
     from safe_po.nets.gaussian import GaussianPolicy, SquashedGaussianPolicy
-    from safe_po.nets.policy import Policy
     from safe_po.report.comparison import Comparison, compare
     from safe_po.runs.results import ConstraintResult, Evaluation, MetricResult, ReturnResult
     from safe_po.runs.run import Run, load_policy, load_run
@@ -66,7 +66,7 @@ _HOMES = {
     "safe_po.evaluation": ("evaluate",),
     "safe_po.nets.categorical": ("CategoricalPolicy",),
     "safe_po.nets.gaussian": ("GaussianPolicy", "SquashedGaussianPolicy"),
-    "safe_po.nets.policy": ("Policy",),
+    "safe_po.acting.policy": ("Policy",),
     "safe_po.report.comparison": ("Comparison", "compare"),
     "safe_po.video.record": ("record_video",),
     "safe_po.runs.results": ("ConstraintResult", "Evaluation", "MetricResult", "ReturnResult"),

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from safe_po.nets.actor import Actor
+from safe_po.acting.actor import Actor
 from safe_po.rollout.collector import Request, Stream
 from safe_po.rollout.pool import CollectorPool, Pool, worker_count
 from safe_po.runs.results import Evaluation

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import scipy
 
-from safe_po.nets.actor import Actor
+from safe_po.acting.actor import Actor
 from safe_po.ops import Array
 from safe_po.ops.exact import Exact
 from safe_po.rollout.costs import info_key

@@ -6,7 +6,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from safe_po.nets.actor import Actor, network_needed
+from safe_po.acting.actor import Actor, network_needed
 from safe_po.rollout.environment import EnvSpec
 from safe_po.rollout.probe import EnvFacts, probe
 from safe_po.runs.run import Run

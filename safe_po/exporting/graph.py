@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from safe_po.nets.actions import Continuous
-from safe_po.nets.actor import Actor, Layers
-from safe_po.nets.layout import Choices, Group, Layout, Numbers
-from safe_po.nets.own import OwnNetwork
+from safe_po.acting.actions import Continuous
+from safe_po.acting.actor import Actor, Layers
+from safe_po.acting.layout import Choices, Group, Layout, Numbers
+from safe_po.acting.user_network import UserNetwork
 from safe_po.ops import Array
 
 OUTPUT = "action"
@@ -81,7 +81,7 @@ def _rounded_inwards(head: Continuous, dtype: np.dtype[Any]) -> tuple[Array, Arr
 
 
 def _module(actor: Actor) -> nn.Module:
-    if isinstance(actor.network, OwnNetwork):
+    if isinstance(actor.network, UserNetwork):
         return actor.network.fresh_module()
     assert isinstance(actor.network, Layers)
     layers: list[Any] = []

@@ -10,10 +10,10 @@ from contextlib import contextmanager, redirect_stderr
 import numpy as np
 import torch
 
+from safe_po.acting.actions import Continuous
+from safe_po.acting.actor import Actor
+from safe_po.acting.layout import Numbers
 from safe_po.exporting.graph import OUTPUT, Graph, leaves
-from safe_po.nets.actions import Continuous
-from safe_po.nets.actor import Actor
-from safe_po.nets.layout import Numbers
 from safe_po.ops import Array
 from safe_po.system.errors import InputError, SafePOError
 

@@ -1,1 +1,1 @@
-"""Policies, critics and their parameters. With the built-in network, acting imports no torch."""
+"""The torch side: policies, critics, and their parameters as flat vectors."""

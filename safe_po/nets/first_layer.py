@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
+from safe_po.acting.scaling import Scaling, constant_features
 from safe_po.nets.flat import to_numpy
-from safe_po.nets.scaling import Scaling, constant_features
 from safe_po.ops.moments import Moments
 
 

@@ -8,14 +8,14 @@ from typing import Any, Self
 import numpy as np
 import torch
 
-from safe_po.nets.actions import Continuous
-from safe_po.nets.actor import Actor
+from safe_po.acting.actions import Continuous
+from safe_po.acting.actor import Actor
+from safe_po.acting.policy import Policy
+from safe_po.acting.scaling import Scaling
 from safe_po.nets.categorical import CategoricalPolicy
 from safe_po.nets.flat import trainable
 from safe_po.nets.gaussian import GaussianPolicy, SquashedGaussianPolicy
 from safe_po.nets.mlp import is_plain_mlp
-from safe_po.nets.policy import Policy
-from safe_po.nets.scaling import Scaling
 from safe_po.nets.snapshot import TorchPolicy, snapshot
 from safe_po.ops import Array
 from safe_po.rollout.batch import Batch, build_batch, estimate_advantages

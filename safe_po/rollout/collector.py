@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from safe_po.nets.actor import Actor
+from safe_po.acting.actor import Actor
 from safe_po.ops import Array
 from safe_po.rollout.costs import CostMeter, info_key
 from safe_po.rollout.environment import EnvSpec

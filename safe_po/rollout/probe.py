@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from safe_po.nets.actions import Head
-from safe_po.nets.actor import Actor
-from safe_po.nets.layout import Layout
+from safe_po.acting.actions import Head
+from safe_po.acting.actor import Actor
+from safe_po.acting.layout import Layout
 from safe_po.ops import Array
 from safe_po.rollout.environment import EnvSpec
 from safe_po.rollout.spaces import action_head, observation_layout, observation_ranges

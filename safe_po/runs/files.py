@@ -13,10 +13,10 @@ from pydantic import TypeAdapter
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
-from safe_po.nets.actions import Continuous, Discrete, Head
-from safe_po.nets.actor import Actor, Layers, Network, StoredWeights
-from safe_po.nets.layout import Choices, Layout, Numbers
-from safe_po.nets.scaling import Scaling
+from safe_po.acting.actions import Continuous, Discrete, Head
+from safe_po.acting.actor import Actor, Layers, Network, StoredWeights
+from safe_po.acting.layout import Choices, Layout, Numbers
+from safe_po.acting.scaling import Scaling
 from safe_po.ops import Array
 from safe_po.settings.fields import checked
 from safe_po.settings.options import FORMAT_VERSION, require_format

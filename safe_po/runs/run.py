@@ -9,7 +9,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from safe_po.nets.policy import Policy
+from safe_po.acting.policy import Policy
 from safe_po.runs import files
 from safe_po.runs.checkpoint import Checkpoint
 from safe_po.runs.results import Evaluation, evaluation_from_dict

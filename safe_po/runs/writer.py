@@ -10,7 +10,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, Literal
 
-from safe_po.nets.actor import Actor
+from safe_po.acting.actor import Actor
 from safe_po.ops import Array
 from safe_po.runs import files, tensorboard
 from safe_po.runs.checkpoint import Checkpoint

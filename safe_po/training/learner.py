@@ -10,13 +10,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from safe_po.acting.actor import Actor
+from safe_po.acting.scaling import Scaling
 from safe_po.algos import BUILDERS
 from safe_po.algos.own import OwnAlgorithm
-from safe_po.nets.actor import Actor
 from safe_po.nets.critics import Critics
 from safe_po.nets.first_layer import absorb, ignore_constant_features
 from safe_po.nets.flat import flat_parameters, to_numpy
-from safe_po.nets.scaling import Scaling
 from safe_po.ops import Array
 from safe_po.ops.moments import Moments
 from safe_po.rollout.batch import Batch, build_batch, estimate_advantages, minibatches

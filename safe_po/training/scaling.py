@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from safe_po.nets.actions import is_bound
-from safe_po.nets.layout import Group, Layout, Numbers, as_array
-from safe_po.nets.scaling import Scaling
+from safe_po.acting.actions import is_bound
+from safe_po.acting.layout import Group, Layout, Numbers, as_array
+from safe_po.acting.scaling import Scaling
 from safe_po.ops import Array
 from safe_po.ops.moments import Moments
 from safe_po.rollout.probe import EnvFacts

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from safe_po.nets.actions import Continuous, Head
-from safe_po.nets.actor import Actor, Layers, network_needed
+from safe_po.acting.actions import Continuous, Head
+from safe_po.acting.actor import Actor, Layers, network_needed
 from safe_po.rollout.probe import EnvFacts
 from safe_po.runs.run import Run
 from safe_po.settings.common import LearningSettings

@@ -6,15 +6,16 @@ from typing import Any
 import torch
 from torch import nn
 
-from safe_po.nets import own
-from safe_po.nets.actions import Discrete
-from safe_po.nets.actor import Actor, Layers
+from safe_po.acting import user_network
+from safe_po.acting.actions import Discrete
+from safe_po.acting.actor import Actor, Layers
+from safe_po.acting.scaling import Scaling
 from safe_po.nets.categorical import CategoricalPolicy
 from safe_po.nets.first_layer import absorb, ignore_constant_features
 from safe_po.nets.gaussian import GaussianPolicy, SquashedGaussianPolicy
 from safe_po.nets.mlp import linear_layers, mlp
-from safe_po.nets.scaling import Scaling
 from safe_po.nets.snapshot import snapshot
+from safe_po.nets.vetting import require_trainable
 from safe_po.ops.moments import Moments
 from safe_po.settings.common import DEFAULT_LOG_STD
 from safe_po.training.plan import Plan
@@ -31,7 +32,9 @@ class Trainee:
     ) -> None:
         start, self._observations = plan.start, plan.facts.observations
         self._head, self._is_own = start.head, start.network is not None
-        self._source = own.resolve(start.network)  # once, since its file may be edited during the run
+        self._source = user_network.resolve(
+            start.network
+        )  # once, since its file may be edited during the run
         earlier = start.init._stored_policy.actor.with_network(self._source) if start.init else None
         inputs, outputs = self._observations.size, start.head.layout.size
         self.scaling = start.scaling.fixed or Scaling.identity(inputs)
@@ -40,8 +43,8 @@ class Trainee:
 
         network: nn.Module
         if self._is_own:
-            own.require_trainable(self._source, inputs, outputs, plan.run.seed)
-            network = own.build(self._source, inputs, outputs, plan.run.seed)
+            require_trainable(self._source, inputs, outputs, plan.run.seed)
+            network = user_network.build(self._source, inputs, outputs, plan.run.seed)
         else:
             # With a zero output layer, the first rollout's policy is the same under any observation scaling.
             network = mlp([inputs, *plan.learning.hidden, outputs], generator, output_gain=0.0)
@@ -110,7 +113,7 @@ class Trainee:
             for layer, (weight, bias) in zip(linear_layers(self.module), earlier.network.layers, strict=True):
                 layer.weight.copy_(torch.tensor(weight.T))
                 layer.bias.copy_(torch.tensor(bias))
-        elif isinstance(earlier.network, own.OwnNetwork):
+        elif isinstance(earlier.network, user_network.UserNetwork):
             self.module.network = earlier.network.module
         if keep_noise and isinstance(self.module, GaussianPolicy):
             self.module.log_std.copy_(torch.tensor(earlier.log_std))

@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from safe_po.nets.actor import Actor, StoredWeights, network_needed
-from safe_po.nets.layout import Shape
+from safe_po.acting.actor import Actor, StoredWeights, network_needed
+from safe_po.acting.density import action_log_prob
+from safe_po.acting.layout import Shape
 from safe_po.ops import Array
 from safe_po.system.errors import InputError
 
@@ -39,10 +40,8 @@ class Policy:
     def log_prob(self, obs: Any, action: Any) -> Any:
         """The log-density of `action` in the environment's units, or a discrete action's log-probability.
 
-        For the plain Gaussian, it is the density before clipping. This imports torch.
+        For the plain Gaussian, it is the density before clipping.
         """
-        from safe_po.nets.density import action_log_prob
-
         outputs, batch = self._outputs(obs)
         return action_log_prob(self._actor, outputs, action, batch).reshape(batch)[()]
 

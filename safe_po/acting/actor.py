@@ -6,9 +6,9 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from safe_po.nets.actions import Head
-from safe_po.nets.layout import Layout
-from safe_po.nets.scaling import Scaling
+from safe_po.acting.actions import Head
+from safe_po.acting.layout import Layout
+from safe_po.acting.scaling import Scaling
 from safe_po.ops import Array
 from safe_po.system.errors import InputError
 
@@ -101,6 +101,10 @@ class Actor:
             raise InputError(
                 "This policy has the built-in network, so it takes no other. Leave `network` out."
             )
-        from safe_po.nets.own import restore
+        from safe_po.acting.user_network import UserNetwork, resolve
 
-        return replace(self, network=restore(source, self.network, self.head.layout.size))
+        network = UserNetwork(
+            resolve(source), self.head.layout.size, self.network.arrays(), self.network.scaling
+        )
+        network.module  # noqa: B018  (so that a wrong network is refused now)
+        return replace(self, network=network)

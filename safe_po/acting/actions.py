@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from safe_po.nets.layout import Choices, Numbers
+from safe_po.acting.layout import Choices, Numbers
 from safe_po.ops import Array
 
 

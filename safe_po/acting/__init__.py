@@ -1,0 +1,1 @@
+"""Observation in, action out. With the built-in network that takes NumPy alone."""
