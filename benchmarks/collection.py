@@ -11,10 +11,10 @@ import loky
 import numpy as np
 
 from safe_po import Constraint, Step
+from safe_po.planning.plan import make_plan
 from safe_po.rollout.collector import Request
 from safe_po.rollout.pool import CollectorPool
 from safe_po.training.learner import Learner
-from safe_po.training.plan import make_plan
 from safe_po_envs.bridge import catalogue, install
 from safe_po_envs.bridge.client import server_environment
 

@@ -8,8 +8,8 @@ import tempfile
 from typing import Any
 
 import safe_po
+from safe_po.evaluation.exact import TABLES
 from safe_po.settings.algorithms import ALGORITHMS, ConstrainedSettings
-from safe_po.solving import TABLES
 
 UPDATES = 100
 

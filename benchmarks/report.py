@@ -13,8 +13,8 @@ from pathlib import Path
 import numpy as np
 
 import safe_po
+from safe_po.evaluation.scorecard import judge_constraint
 from safe_po.runs import files
-from safe_po.scorecard import judge_constraint
 from safe_po.settings.constraints import CostSpec
 from safe_po_envs.tasks import TASKS
 

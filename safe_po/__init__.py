@@ -10,15 +10,15 @@ from safe_po.system.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from safe_po.acting.policy import Policy
-    from safe_po.evaluation import evaluate
     from safe_po.exporting.export import Export, export
     from safe_po.nets.categorical import CategoricalPolicy
     from safe_po.nets.gaussian import GaussianPolicy, SquashedGaussianPolicy
+    from safe_po.replay.evaluate import evaluate
+    from safe_po.replay.solve import ExactValues, Solution, solve
     from safe_po.report.comparison import Comparison, compare
     from safe_po.runs.results import ConstraintResult, Evaluation, MetricResult, ReturnResult
     from safe_po.runs.run import Run, load_policy, load_run
     from safe_po.settings.constraints import Constraint
-    from safe_po.solving import ExactValues, Solution, solve
     from safe_po.sweeps.sweep import FailedRun, Sweep, sweep
     from safe_po.system.errors import InputError, SafePOError, SafePOWarning
     from safe_po.training.agent import Agent
@@ -63,7 +63,7 @@ __all__ = [
 # Imported on first use, so that `--help` and the workers start without the heavy libraries.
 _HOMES = {
     "safe_po.system.errors": ("InputError", "SafePOError", "SafePOWarning"),
-    "safe_po.evaluation": ("evaluate",),
+    "safe_po.replay.evaluate": ("evaluate",),
     "safe_po.nets.categorical": ("CategoricalPolicy",),
     "safe_po.nets.gaussian": ("GaussianPolicy", "SquashedGaussianPolicy"),
     "safe_po.acting.policy": ("Policy",),
@@ -72,7 +72,7 @@ _HOMES = {
     "safe_po.runs.results": ("ConstraintResult", "Evaluation", "MetricResult", "ReturnResult"),
     "safe_po.runs.run": ("Run", "load_policy", "load_run"),
     "safe_po.settings.constraints": ("Constraint",),
-    "safe_po.solving": ("ExactValues", "Solution", "solve"),
+    "safe_po.replay.solve": ("ExactValues", "Solution", "solve"),
     "safe_po.training.agent": ("Agent",),
     "safe_po.training.train": ("resume", "train"),
     "safe_po.sweeps.sweep": ("FailedRun", "Sweep", "sweep"),

@@ -7,10 +7,10 @@ from pathlib import Path
 import psutil
 
 import safe_po
+from safe_po.planning.plan import make_plan
 from safe_po.rollout.collector import Request
 from safe_po.rollout.pool import CollectorPool
 from safe_po.training.learner import Learner
-from safe_po.training.plan import make_plan
 from toys import Reach
 
 SAFE_PO = [sys.executable, "-m", "safe_po"]

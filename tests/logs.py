@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
+from safe_po.evaluation.scorecard import judge_constraint
 from safe_po.runs.results import Evaluation, ReturnResult
-from safe_po.scorecard import judge_constraint
 from safe_po.settings.constraints import CostSpec
 
 TEMPLATE = json.loads((Path(__file__).parent / "fixtures/format_1/run/config.json").read_text())

@@ -9,8 +9,8 @@ import safe_po
 from helpers import quick
 from safe_po import InputError, SafePOWarning
 from safe_po.cli import main
+from safe_po.evaluation.exact import TABLES
 from safe_po.ops.exact import Exact
-from safe_po.solving import TABLES
 
 
 @pytest.mark.parametrize("task", TABLES)

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from safe_po.algos.batch import Batch
 from safe_po.algos.protocol import State, by_constraint
 from safe_po.ops import Array
 from safe_po.ops.pid import PID
-from safe_po.rollout.batch import Batch
 from safe_po.settings.algorithms import AimSettings
 
 # A large tightening takes long to unwind, so only a large gain may go past the least cap. Both are in limits.

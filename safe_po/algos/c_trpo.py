@@ -7,10 +7,10 @@ import numpy as np
 from torch import nn
 
 from safe_po.algos.aim import Aim
+from safe_po.algos.batch import Batch
 from safe_po.algos.protocol import State
 from safe_po.algos.trust_region import TrustRegion
 from safe_po.ops import Array
-from safe_po.rollout.batch import Batch
 from safe_po.settings.algorithms import CTRPOSettings
 
 

@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor
 
+from safe_po.algos.batch import Batch
 from safe_po.nets.backprop import Layer, Pass
 from safe_po.nets.flat import flatten
 from safe_po.nets.gaussian import LOG_ROOT_TWO_PI
-from safe_po.rollout.batch import Batch
 from safe_po.settings.algorithms import ClipSettings
 
 

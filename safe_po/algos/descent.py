@@ -6,10 +6,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from safe_po.algos.batch import Batch, Distribution
 from safe_po.algos.protocol import State
 from safe_po.nets.adam import Adam
 from safe_po.nets.flat import as_one_vector, flatten, trainable
-from safe_po.rollout.batch import Batch, Distribution
 from safe_po.settings.algorithms import DescentSettings
 
 _MAX_GRADIENT_NORM = 1.0

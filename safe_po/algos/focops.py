@@ -5,10 +5,10 @@ from functools import partial
 
 from torch import Tensor, nn
 
+from safe_po.algos.batch import Batch, Distribution
 from safe_po.algos.composed import Composed
 from safe_po.algos.descent import Descent
 from safe_po.algos.lagrangian import Multipliers
-from safe_po.rollout.batch import Batch, Distribution
 from safe_po.settings.algorithms import FOCOPSSettings
 
 

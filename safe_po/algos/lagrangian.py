@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from safe_po.algos.batch import Batch
 from safe_po.algos.composed import Composed
 from safe_po.algos.protocol import Algorithm, by_constraint
 from safe_po.ops.pid import PID
-from safe_po.rollout.batch import Batch
 from safe_po.settings.algorithms import LagrangianSettings
 
 

@@ -4,9 +4,9 @@ import torch
 from torch import Tensor, nn
 
 from safe_po.algos.aim import Aim, with_slack_share
+from safe_po.algos.batch import Batch, Distribution
 from safe_po.algos.composed import Composed
 from safe_po.algos.descent import Descent, clipped_gain
-from safe_po.rollout.batch import Batch, Distribution
 from safe_po.settings.algorithms import P3OSettings
 
 

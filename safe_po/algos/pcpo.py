@@ -4,11 +4,11 @@ import numpy as np
 from torch import nn
 
 from safe_po.algos.aim import Aim, with_slack_share
+from safe_po.algos.batch import Batch
 from safe_po.algos.composed import Composed
 from safe_po.algos.trust_region import TrustRegion
 from safe_po.nets.flat import flat_parameters, set_flat_parameters
 from safe_po.ops import Array
-from safe_po.rollout.batch import Batch
 from safe_po.settings.algorithms import PCPOSettings
 
 

@@ -6,11 +6,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from safe_po.algos.batch import Batch, Distribution
 from safe_po.algos.clipped_gradient import clipped_gradient
 from safe_po.algos.descent import Descent, clipped_gain
 from safe_po.algos.protocol import State
 from safe_po.nets.backprop import is_built_in_gaussian, layers_of
-from safe_po.rollout.batch import Batch, Distribution
 from safe_po.settings.algorithms import PPOSettings
 
 _KL_BAND = 1.5  # the paper's: the coefficient rests while the KL is within this factor of δ

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, Protocol
 
+from safe_po.algos.batch import Batch
 from safe_po.ops import Array
-from safe_po.rollout.batch import Batch
 
 State = dict[str, Any]
 

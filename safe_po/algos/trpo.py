@@ -3,9 +3,9 @@
 import numpy as np
 from torch import nn
 
+from safe_po.algos.batch import Batch
 from safe_po.algos.composed import Composed
 from safe_po.algos.trust_region import TrustRegion
-from safe_po.rollout.batch import Batch
 from safe_po.settings.algorithms import TRPOSettings
 
 

@@ -56,7 +56,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _train(options: dict[str, Any]) -> str:
-    from safe_po.training.resuming import plan_run
+    from safe_po.planning.resuming import plan_run
     from safe_po.training.train import carry_out
 
     return str(carry_out(plan_run(options)))
@@ -82,7 +82,7 @@ def _export(options: dict[str, Any]) -> str:
 
 
 def _evaluate(options: dict[str, Any]) -> str:
-    from safe_po.evaluation import evaluate
+    from safe_po.replay.evaluate import evaluate
 
     as_json = options.pop("json", False)
     result = evaluate(**options)
@@ -103,7 +103,7 @@ def _video(options: dict[str, Any]) -> str:
 
 
 def _solve(options: dict[str, Any]) -> str:
-    from safe_po.solving import solve
+    from safe_po.replay.solve import solve
 
     return str(solve(**options))
 

@@ -10,8 +10,8 @@ from threadpoolctl import threadpool_limits
 
 from safe_po.cluster.bundle import Bundle
 from safe_po.cluster.connection import MAX_ATTEMPTS, Cluster, NodeLostError, connect
+from safe_po.environments.spec import EnvSpec, portable
 from safe_po.rollout.collector import Request
-from safe_po.rollout.environment import EnvSpec, portable
 from safe_po.rollout.episodes import Rollout
 from safe_po.rollout.pool import Pool, collector_from, recipe_for, shares
 from safe_po.settings.constraints import CostSpec

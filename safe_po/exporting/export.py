@@ -9,7 +9,7 @@ from typing import Any
 
 from safe_po.acting.actions import Continuous
 from safe_po.acting.actor import network_needed
-from safe_po.evaluation import evaluate
+from safe_po.replay.evaluate import evaluate
 from safe_po.runs import files
 from safe_po.runs.results import Evaluation
 from safe_po.runs.run import Run

@@ -1,5 +1,6 @@
 """The parts that our algorithms are built from, for building yours. `__all__` is the whole public API."""
 
+from safe_po.algos.batch import Batch, Distribution
 from safe_po.algos.descent import Descent, clipped_gain
 from safe_po.algos.ppo import PPO
 from safe_po.algos.protocol import Algorithm
@@ -16,7 +17,6 @@ from safe_po.ops.line_search import line_search
 from safe_po.ops.moments import Moments
 from safe_po.ops.pid import PID
 from safe_po.parts.generator import RolloutGenerator
-from safe_po.rollout.batch import Batch, Distribution
 from safe_po.rollout.episodes import Rollout
 from safe_po.settings.algorithms import (
     ClipSettings,

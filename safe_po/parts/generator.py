@@ -12,18 +12,18 @@ from safe_po.acting.actions import Continuous
 from safe_po.acting.actor import Actor
 from safe_po.acting.policy import Policy
 from safe_po.acting.scaling import Scaling
+from safe_po.algos.batch import Batch, build_batch, estimate_advantages
+from safe_po.environments.probe import probe
+from safe_po.environments.spec import EnvSpec
 from safe_po.nets.categorical import CategoricalPolicy
 from safe_po.nets.flat import trainable
 from safe_po.nets.gaussian import GaussianPolicy, SquashedGaussianPolicy
 from safe_po.nets.mlp import is_plain_mlp
 from safe_po.nets.snapshot import TorchPolicy, snapshot
 from safe_po.ops import Array
-from safe_po.rollout.batch import Batch, build_batch, estimate_advantages
 from safe_po.rollout.collector import Request, Stream
-from safe_po.rollout.environment import EnvSpec
 from safe_po.rollout.episodes import Rollout
 from safe_po.rollout.pool import CollectorPool, worker_count
-from safe_po.rollout.probe import probe
 from safe_po.settings.common import LearningSettings, RunSettings
 from safe_po.settings.constraints import Constraint, resolve_constraints
 from safe_po.settings.fields import build

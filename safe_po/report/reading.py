@@ -6,9 +6,9 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from safe_po.report import peers
-from safe_po.report.own import read_own
+from safe_po.report import peer_runs
 from safe_po.report.records import Record, printable
+from safe_po.report.safe_po_runs import read_run
 from safe_po.report.summary import Skipped
 from safe_po.runs import files
 from safe_po.settings.options import read_settings
@@ -53,11 +53,11 @@ def _read(folder: Path) -> Record:
     config = read_settings(folder / files.CONFIG)
     try:
         if "format_version" in config:
-            return read_own(folder, config)
-        if peers.is_omnisafe(config):
-            return peers.read_omnisafe(folder, config)
-        if peers.is_safepo(config):
-            return peers.read_safepo(folder, config)
+            return read_run(folder, config)
+        if peer_runs.is_omnisafe(config):
+            return peer_runs.read_omnisafe(folder, config)
+        if peer_runs.is_safepo(config):
+            return peer_runs.read_safepo(folder, config)
     except ValidationError as error:
         first = error.errors()[0]
         place = ".".join(map(str, first["loc"]))

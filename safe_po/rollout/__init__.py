@@ -1,1 +1,1 @@
-"""Playing episodes: (actor, seed) -> Rollout, and Rollout -> Batch. Only `batch` imports torch."""
+"""Playing episodes: (actor, seed) -> Rollout."""

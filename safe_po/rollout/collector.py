@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from safe_po.acting.actor import Actor
+from safe_po.environments.costs import CostMeter, info_key
+from safe_po.environments.metrics import MetricMeter
+from safe_po.environments.spec import EnvSpec
 from safe_po.ops import Array
-from safe_po.rollout.costs import CostMeter, info_key
-from safe_po.rollout.environment import EnvSpec
 from safe_po.rollout.episodes import Rollout
-from safe_po.rollout.metrics import MetricMeter
 from safe_po.settings.constraints import CostSpec
 from safe_po.system.errors import InputError
 from safe_po_envs.batch import Copies, Outcome

@@ -12,9 +12,9 @@ import numpy as np
 from loky import cpu_count
 from threadpoolctl import threadpool_limits
 
-from safe_po.rollout import registry
+from safe_po.environments import registry
+from safe_po.environments.spec import EnvSpec, portable
 from safe_po.rollout.collector import Collector, Request
-from safe_po.rollout.environment import EnvSpec, portable
 from safe_po.rollout.episodes import Rollout
 from safe_po.settings.constraints import CostSpec
 from safe_po.system.errors import SafePOError

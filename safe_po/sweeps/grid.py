@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, get_type_hints
 
+from safe_po.environments.spec import EnvSpec
 from safe_po.report.reading import MAX_RUNS
-from safe_po.rollout.environment import EnvSpec
 from safe_po.runs.run import Run
 from safe_po.settings.algorithms import ALGORITHMS
 from safe_po.settings.choice import AlgorithmChoice, choose_algorithm

@@ -12,7 +12,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from safe_po.rollout.environment import EnvSpec
+from safe_po.environments.spec import EnvSpec
 from safe_po.runs import files
 from safe_po.runs.run import Run, checkpointed_steps
 from safe_po.settings.common import RunSettings

@@ -10,12 +10,12 @@ from typing import Any, Literal, NamedTuple
 import cloudpickle
 from loky import cpu_count
 
-from safe_po.rollout import registry
-from safe_po.rollout.environment import portable
+from safe_po.environments import registry
+from safe_po.environments.spec import portable
+from safe_po.planning.resuming import plan_run
 from safe_po.sweeps.job import Job
 from safe_po.system.errors import SafePOError, SafePOWarning
 from safe_po.system.processes import Child
-from safe_po.training.resuming import plan_run
 from safe_po.training.train import carry_out
 
 

@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from safe_po.cluster.connection import connect
+from safe_po.environments.spec import EnvSpec
+from safe_po.planning.plan import make_plan
 from safe_po.report.comparison import Comparison, compare, earlier_figures
-from safe_po.rollout.environment import EnvSpec
 from safe_po.runs.lock import FolderLock
 from safe_po.runs.run import Run, finished_run
 from safe_po.settings.fields import checked
@@ -24,7 +25,6 @@ from safe_po.sweeps.schedule import Runner, Schedule
 from safe_po.system import references
 from safe_po.system.display import open_display
 from safe_po.system.errors import InputError, SafePOWarning
-from safe_po.training.plan import make_plan
 
 REPORT = "report"
 

@@ -8,21 +8,21 @@ from typing import Any, Literal, Self
 import gymnasium
 import numpy as np
 
+from safe_po.environments.probe import EnvFacts
+from safe_po.environments.spaces import action_head, observation_layout, observation_ranges
+from safe_po.evaluation.scorecard import Scorecard
+from safe_po.planning.resuming import is_done, plan_run
 from safe_po.rollout.collector import Stream
 from safe_po.rollout.episodes import Rollout
 from safe_po.rollout.logbook import Logbook
-from safe_po.rollout.probe import EnvFacts
-from safe_po.rollout.spaces import action_head, observation_layout, observation_ranges
 from safe_po.runs.run import Run
 from safe_po.runs.writer import RunWriter
-from safe_po.scorecard import Scorecard
 from safe_po.settings.choice import choose_algorithm
 from safe_po.settings.constraints import OWN_COST, Constraint, as_list
 from safe_po.settings.fields import checked
 from safe_po.settings.options import Options
 from safe_po.system.errors import InputError
 from safe_po.system.references import INFO_PREFIX
-from safe_po.training.resuming import is_done, plan_run
 from safe_po.training.trainer import Trainer
 
 _OF_OUR_LOOP = ("env", "env_arg", "workers", "copies", "callback", "ray")

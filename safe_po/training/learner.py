@@ -13,16 +13,16 @@ from torch import Tensor
 from safe_po.acting.actor import Actor
 from safe_po.acting.scaling import Scaling
 from safe_po.algos import BUILDERS
-from safe_po.algos.own import OwnAlgorithm
+from safe_po.algos.batch import Batch, build_batch, estimate_advantages, minibatches
+from safe_po.algos.user_algorithm import UserAlgorithm
 from safe_po.nets.critics import Critics
 from safe_po.nets.first_layer import absorb, ignore_constant_features
 from safe_po.nets.flat import flat_parameters, to_numpy
 from safe_po.ops import Array
 from safe_po.ops.moments import Moments
-from safe_po.rollout.batch import Batch, build_batch, estimate_advantages, minibatches
+from safe_po.planning.plan import Plan
 from safe_po.rollout.episodes import Rollout
 from safe_po.system.errors import InputError, SafePOError
-from safe_po.training.plan import Plan
 from safe_po.training.trainee import Trainee
 
 
@@ -48,7 +48,7 @@ class Learner:
             inputs, settings.hidden, 1 + len(plan.enforced), generator, self.device, self._dtype, outputs
         )
         self._algorithm = (
-            OwnAlgorithm(plan.algo.own, self.policy, plan.algorithm)
+            UserAlgorithm(plan.algo.own, self.policy, plan.algorithm)
             if plan.algo.own
             else BUILDERS[plan.algo.name](self.policy, plan.algorithm)
         )

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from safe_po.environments.metrics import reported, warn_of_unreported
 from safe_po.ops import Array
+from safe_po.planning.plan import Plan
 from safe_po.rollout.episodes import Rollout
-from safe_po.rollout.metrics import reported, warn_of_unreported
 from safe_po.runs import trouble
 from safe_po.system.errors import SafePOError, SafePOWarning
-from safe_po.training.plan import Plan
 
 _STATE = ("iteration", "steps", "typical_length", "largest_step_costs", "_previous_costs", "_best_return")
 

@@ -14,20 +14,20 @@ import numpy as np
 
 from safe_po.cluster.bundle import Bundle
 from safe_po.cluster.pool import open_ray_pool
-from safe_po.evaluation import evaluate_actor
+from safe_po.evaluation.exact import impossible, proven_conflict
+from safe_po.evaluation.sampled import evaluate_actor
+from safe_po.planning.plan import Plan
+from safe_po.planning.replay import environment_needed
+from safe_po.planning.resuming import is_done, plan_continued, plan_run
 from safe_po.rollout.collector import Request, Stream
 from safe_po.rollout.pool import CollectorPool, Pool
 from safe_po.runs.run import Run, checkpointed_steps, finished_run, read_config
 from safe_po.runs.writer import RunWriter
 from safe_po.settings.constraints import Constraint
 from safe_po.settings.fields import Count, checked
-from safe_po.solving import impossible, proven_conflict
 from safe_po.system import references
 from safe_po.system.display import Display, open_display
 from safe_po.system.errors import InputError, SafePOWarning
-from safe_po.training.plan import Plan
-from safe_po.training.resuming import is_done, plan_continued, plan_run
-from safe_po.trial import environment_needed
 
 Callback = Callable[[dict[str, float]], object]
 

@@ -17,8 +17,8 @@ from safe_po.nets.mlp import linear_layers, mlp
 from safe_po.nets.snapshot import snapshot
 from safe_po.nets.vetting import require_trainable
 from safe_po.ops.moments import Moments
+from safe_po.planning.plan import Plan
 from safe_po.settings.common import DEFAULT_LOG_STD
-from safe_po.training.plan import Plan
 
 # An own network cannot absorb new statistics, so each merge moves it outside the constrained step.
 OWN_NETWORK_FROZEN_FROM = 0.3

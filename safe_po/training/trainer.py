@@ -5,6 +5,7 @@ import time
 import numpy as np
 import torch
 
+from safe_po.planning.plan import Plan
 from safe_po.rollout.collector import Stream
 from safe_po.rollout.episodes import Rollout
 from safe_po.runs import files
@@ -13,7 +14,6 @@ from safe_po.runs.writer import RunWriter
 from safe_po.system.errors import InputError, SafePOError
 from safe_po.system.threads import one_torch_thread
 from safe_po.training.learner import Learner
-from safe_po.training.plan import Plan
 from safe_po.training.tally import Tally
 
 # The next checkpoint is due once the last has become this share of the time, or after so many seconds.

@@ -7,8 +7,8 @@ import mujoco
 import numpy as np
 from PIL import Image, ImageDraw
 
-from safe_po.rollout.adapter import GymnasiumCopies
-from safe_po.rollout.environment import EnvSpec
+from safe_po.environments.adapter import GymnasiumCopies
+from safe_po.environments.spec import EnvSpec
 from safe_po.system.errors import InputError, user_code_error
 from safe_po.video import gl
 from safe_po_envs.batch import Copies

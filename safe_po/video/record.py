@@ -13,6 +13,7 @@ from PIL import Image
 from pydantic import Field
 
 from safe_po.ops import Array
+from safe_po.planning.replay import Trial, prepare_trial
 from safe_po.rollout.collector import Collector, Request, Stream
 from safe_po.runs import files
 from safe_po.runs.run import Run
@@ -20,7 +21,6 @@ from safe_po.settings.constraints import Constraint
 from safe_po.settings.fields import Count, checked
 from safe_po.system.display import open_display
 from safe_po.system.errors import SafePOError
-from safe_po.trial import Trial, prepare_trial
 from safe_po.video import gl
 from safe_po.video.cameras import SIZE, Camera, camera_for
 from safe_po.video.overlay import Overlay

@@ -7,8 +7,8 @@ import torch
 import safe_po
 from benchmarks.cost_gradient import Check
 from helpers import first_rollout
-from safe_po.rollout.batch import minibatches
-from safe_po.solving import TABLES
+from safe_po.algos.batch import minibatches
+from safe_po.evaluation.exact import TABLES
 
 # The benchmark's. Three noisy costs need its batches to be known to 2%.
 FULL_LENGTH = {"steps": 2e6, "batch_size": 20_000}

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from scipy.optimize import linprog, minimize
 
+from safe_po.evaluation.exact import TABLES
 from safe_po.ops.exact import Exact
-from safe_po.solving import TABLES
 from safe_po_envs.tabular import Tables
 from safe_po_envs.tasks import TASKS
 

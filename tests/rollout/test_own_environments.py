@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 
 from helpers import first_rollout, quick
 from safe_po import Constraint, InputError, SafePOWarning, evaluate, load_policy, load_run
-from safe_po.rollout.spaces import observation_layout, observation_ranges
+from safe_po.environments.spaces import observation_layout, observation_ranges
 from toys import Arms, Reach, Scripted, Shows, SixValues
 
 SHARED = random.Random()

@@ -17,7 +17,7 @@ from helpers import SAFE_PO, contents, is_alive, quick, wait_until
 from safe_po import Constraint, InputError, SafePOWarning, sweep
 from safe_po.cli import main
 from safe_po.cli.parser import own_algorithms, parse
-from safe_po.training.plan import make_plan
+from safe_po.planning.plan import make_plan
 from toys import HOPPER, Reach
 
 REACH = f"{toys.__file__}:Reach"

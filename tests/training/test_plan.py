@@ -8,12 +8,12 @@ import pytest
 
 from helpers import quick
 from safe_po import Constraint, InputError, SafePOWarning
+from safe_po.planning.plan import make_plan
 from safe_po.settings.algorithms import ALGORITHMS
 from safe_po.settings.common import LearningSettings, RunSettings
 from safe_po.settings.constraints import PER_COST_OPTIONS
 from safe_po.settings.fields import flag
 from safe_po.settings.presets import PRESETS
-from safe_po.training.plan import make_plan
 from toys import CHEETAH, HOPPER, Reach, effort
 
 

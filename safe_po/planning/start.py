@@ -9,14 +9,14 @@ import numpy as np
 
 from safe_po.acting.actions import Continuous, Head
 from safe_po.acting.actor import Actor, Layers, network_needed
-from safe_po.rollout.probe import EnvFacts
+from safe_po.environments.probe import EnvFacts
+from safe_po.planning.scaling import ScalingChoice, choose_scaling
 from safe_po.runs.run import Run
 from safe_po.settings.common import LearningSettings
 from safe_po.settings.constraints import NOT_STORED
 from safe_po.settings.fields import checked
 from safe_po.system import paths, references
 from safe_po.system.errors import InputError
-from safe_po.training.scaling import ScalingChoice, choose_scaling
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,23 +1,21 @@
 """Judging a policy on fresh episodes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from os import PathLike
 from typing import Annotated, Any
 
 from pydantic import Field
 
-from safe_po.acting.actor import Actor
-from safe_po.rollout.collector import Request, Stream
-from safe_po.rollout.pool import CollectorPool, Pool, worker_count
+from safe_po.evaluation.sampled import evaluate_actor
+from safe_po.planning.replay import prepare_trial
+from safe_po.rollout.pool import CollectorPool, worker_count
 from safe_po.runs.results import Evaluation
 from safe_po.runs.run import Run
-from safe_po.scorecard import Scorecard
 from safe_po.settings.common import MAX_EVAL_EPISODES
-from safe_po.settings.constraints import Constraint, CostSpec
+from safe_po.settings.constraints import Constraint
 from safe_po.settings.fields import Count, checked
-from safe_po.system.display import Display, open_display
-from safe_po.trial import prepare_trial
+from safe_po.system.display import open_display
 
 
 def evaluate(
@@ -66,29 +64,3 @@ def evaluate(
             deterministic=deterministic,
         )
     return replace(result, best=bool(best))
-
-
-def evaluate_actor(
-    actor: Actor,
-    pool: Pool,
-    costs: Sequence[CostSpec],
-    largest_step_costs: Mapping[str, float],
-    info_keys: Sequence[str],
-    display: Display,
-    *,
-    episodes: int,
-    seed: int,
-    deterministic: bool,
-) -> Evaluation:
-    display.begin(
-        f"evaluating {'deterministic' if deterministic else 'sampled'} actions", episodes, "episodes"
-    )
-    scorecard = Scorecard(costs, pool.metrics, seed, deterministic)
-    # In rounds of one episode per copy: taking those that finish first would favour short ones.
-    for done in range(0, episodes, pool.copies):
-        count = min(pool.copies, episodes - done)
-        scorecard.add(
-            pool.collect(Request(actor, (seed, Stream.EVALUATION, done), count, 0, None, deterministic))
-        )
-        display.advance(done + count)
-    return scorecard.result(largest_step_costs, info_keys)

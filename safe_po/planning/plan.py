@@ -11,9 +11,10 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from safe_po.rollout.environment import EnvSpec
+from safe_po.environments.probe import EnvFacts, probe
+from safe_po.environments.spec import EnvSpec
+from safe_po.planning.start import Start, choose_start, inherited_settings, open_init
 from safe_po.rollout.pool import worker_count
-from safe_po.rollout.probe import EnvFacts, probe
 from safe_po.runs.run import Run
 from safe_po.runs.writer import Existing
 from safe_po.settings.choice import AlgorithmChoice
@@ -26,7 +27,6 @@ from safe_po.settings.presets import PRESETS
 from safe_po.system import references
 from safe_po.system.errors import InputError, SafePOWarning
 from safe_po.system.version import __version__
-from safe_po.training.start import Start, choose_start, inherited_settings, open_init
 from safe_po_envs.bridge import catalogue, install
 
 _LIBRARIES = ("torch", "numpy", "scipy", "gymnasium", "mujoco")

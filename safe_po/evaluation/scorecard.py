@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from safe_po.environments.metrics import reported, warn_of_unreported
 from safe_po.ops import Array
 from safe_po.ops.verdict import judge, mean_interval, unseen_share
 from safe_po.ops.violations import longest_stretches
 from safe_po.rollout.episodes import Rollout
-from safe_po.rollout.metrics import reported, warn_of_unreported
 from safe_po.runs.results import ConstraintResult, Evaluation, MetricResult, ReturnResult
 from safe_po.settings.common import MAX_EVAL_EPISODES
 from safe_po.settings.constraints import CostSpec

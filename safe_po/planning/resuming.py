@@ -9,7 +9,8 @@ from typing import Any
 
 from loky import cpu_count
 
-from safe_po.rollout.probe import EnvFacts
+from safe_po.environments.probe import EnvFacts
+from safe_po.planning.plan import Plan, make_plan
 from safe_po.runs import files
 from safe_po.runs.run import Run, finished_run, read_config
 from safe_po.settings.constraints import NOT_STORED
@@ -17,7 +18,6 @@ from safe_po.settings.fields import checked, flag
 from safe_po.settings.options import Options, settings_file
 from safe_po.system import paths, references
 from safe_po.system.errors import InputError, SafePOWarning
-from safe_po.training.plan import Plan, make_plan
 
 _MAY_CHANGE = ("steps", "workers", "device", "tensorboard")
 _RECORDS = ("files", "versions", "env_name", "algo_name", "algo_settings", "provider")

@@ -69,7 +69,7 @@ class _Config(BaseModel):
     versions: dict[str, Any]
 
 
-def read_own(folder: Path, stored: dict[str, Any]) -> Record:
+def read_run(folder: Path, stored: dict[str, Any]) -> Record:
     config, path = _Config.model_validate(stored), folder / files.PROGRESS
     table = parse_table(read_bytes(path), path)
     steps, lengths = column(table, "steps", path), column(table, "length", path)

@@ -8,7 +8,7 @@ import gymnasium
 import mujoco
 from gymnasium.envs.registration import EnvSpec as Registration
 
-from safe_po.rollout.adapter import GymnasiumCopies
+from safe_po.environments.adapter import GymnasiumCopies
 from safe_po.system import references
 from safe_po.system.errors import InputError, SafePOError, suggest, user_code_error
 from safe_po_envs.batch import Copies

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from safe_po.acting.actor import Actor, network_needed
-from safe_po.rollout.environment import EnvSpec
-from safe_po.rollout.probe import EnvFacts, probe
+from safe_po.environments.probe import EnvFacts, probe
+from safe_po.environments.spec import EnvSpec
 from safe_po.runs.run import Run
 from safe_po.settings.common import LearningSettings, RunSettings
 from safe_po.settings.constraints import NOT_STORED, OWN_COST, CostSpec, resolve_constraints

@@ -9,8 +9,8 @@ from typing import Any
 import torch
 from torch import nn
 
+from safe_po.algos.batch import Batch
 from safe_po.algos.protocol import State
-from safe_po.rollout.batch import Batch
 from safe_po.system.errors import InputError, SafePOError, SafePOWarning, user_code_error
 
 _OUR_COLUMNS = re.compile(
@@ -20,7 +20,7 @@ _OUR_COLUMNS = re.compile(
 )
 
 
-class OwnAlgorithm:
+class UserAlgorithm:
     def __init__(self, kind: type[Any], policy: nn.Module, settings: Any) -> None:
         self._name = kind.__name__
         self._columns: list[str] | None = None

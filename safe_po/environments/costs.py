@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from safe_po.environments.spaces import observation_layout
 from safe_po.ops import Array
-from safe_po.rollout.spaces import observation_layout
 from safe_po.settings.constraints import OWN_COST, CostSpec
 from safe_po.system import references
 from safe_po.system.errors import InputError, suggest, user_code_error

@@ -1,28 +1,20 @@
 """A tabular task's exact optimum, and how near a run's policy comes to it."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import scipy
 
-from safe_po.acting.actor import Actor
+from safe_po.environments.probe import probe
+from safe_po.environments.spec import EnvSpec
+from safe_po.evaluation.exact import TABLES, action_probabilities, exact_problem, impossible, limits_of
 from safe_po.ops import Array
-from safe_po.ops.exact import Exact
-from safe_po.rollout.costs import info_key
-from safe_po.rollout.environment import EnvSpec
-from safe_po.rollout.probe import probe
+from safe_po.planning.replay import prepare_trial
 from safe_po.runs.run import Run
-from safe_po.settings.constraints import CostSpec, resolve_constraints
+from safe_po.settings.constraints import resolve_constraints
 from safe_po.system.errors import InputError, suggest
-from safe_po.trial import prepare_trial
-from safe_po_envs.tabular import Tables
-from safe_po_envs.tasks import TASKS
-
-TABLES = {name: task.tables for name, task in TASKS.items() if task.tables}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -98,10 +90,10 @@ def solve(
     else:
         trial = prepare_trial(target, best, given | {"network": network})
         env, costs, actor = trial.env, trial.costs, trial.actor
-    exact = _exact(env, costs)
+    exact = exact_problem(env, costs)
     if exact is None:
         raise InputError(f"{env.name}, with these costs, is no tabular problem. {_WHAT_IS_SOLVED}")
-    names, limits = [cost.name for cost in costs], _limits(costs)
+    names, limits = [cost.name for cost in costs], limits_of(costs)
 
     def values(policy: Array) -> ExactValues:
         total, *spent = exact.totals(policy).tolist()
@@ -115,43 +107,8 @@ def solve(
         optimum=None if optimum is None else values(optimum),
         conflict=[names[index] for index in exact.conflict(limits)],
         uniform=values(np.full(shape, 1 / shape[2])),
-        learnt=values(_probabilities(actor, shape[0], shape[1], deterministic)) if actor else None,
+        learnt=values(action_probabilities(actor, shape[0], shape[1], deterministic)) if actor else None,
     )
-
-
-def proven_conflict(env: EnvSpec, costs: Sequence[CostSpec]) -> list[str]:
-    """Limits that provably cannot be met together. Empty where they can, or where that is unknown."""
-    exact = _exact(env, costs)
-    return [costs[index].name for index in exact.conflict(_limits(costs))] if exact else []
-
-
-def impossible(names: Sequence[str]) -> str:
-    which = f"limits of {' and '.join(map(repr, names))} together" if names[1:] else f"limit of {names[0]!r}"
-    return f"No policy can meet the {which}. Loosen {'one' if names[1:] else 'it'} with --limit."
 
 
 _WHAT_IS_SOLVED = f"Name one of {', '.join(TABLES)}, or a run on one with its own costs."
-
-
-def _exact(env: EnvSpec, costs: Sequence[CostSpec]) -> Exact | None:
-    tables: Tables | None = TABLES.get(env.task_name or "")
-    keys = [info_key(cost) or "" for cost in costs]
-    if tables is None or not set(keys) <= set(tables.names):
-        return None
-    horizon = min(env.max_episode_steps or tables.horizon, tables.horizon)
-    return Exact.of(tables, keys, [cost.discount for cost in costs], horizon)
-
-
-def _limits(costs: Sequence[CostSpec]) -> Array:
-    return np.array([np.inf if cost.limit is None else cost.limit for cost in costs])
-
-
-def _probabilities(actor: Actor, steps: int, states: int, deterministic: bool) -> Array:
-    obs = np.array([(state, step) for step in range(steps) for state in range(states)])
-    logits = actor.outputs(actor.observations.encode(obs, (len(obs),))).astype(np.float64)
-    chances = (
-        np.eye(logits.shape[1])[logits.argmax(axis=1)]
-        if deterministic
-        else scipy.special.softmax(logits, axis=1)
-    )
-    return chances.reshape(steps, states, -1)

@@ -6,8 +6,8 @@ from typing import Any
 import gymnasium
 import numpy as np
 
+from safe_po.environments.spaces import action_head, observation_layout
 from safe_po.ops import Array
-from safe_po.rollout.spaces import action_head, observation_layout
 from safe_po.system.errors import InputError, SafePOError, user_code_error
 from safe_po_envs.batch import Outcome
 from safe_po_envs.bridge.install import BridgeError

@@ -9,9 +9,9 @@ import numpy as np
 from safe_po.acting.actions import Head
 from safe_po.acting.actor import Actor
 from safe_po.acting.layout import Layout
+from safe_po.environments.spaces import action_head, observation_layout, observation_ranges
+from safe_po.environments.spec import EnvSpec
 from safe_po.ops import Array
-from safe_po.rollout.environment import EnvSpec
-from safe_po.rollout.spaces import action_head, observation_layout, observation_ranges
 from safe_po.settings.constraints import OWN_COST, OWN_COST_SOURCE, Constraint
 from safe_po.settings.presets import COST_GAMMAS
 from safe_po.system.errors import InputError, SafePOWarning

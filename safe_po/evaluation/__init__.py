@@ -1,0 +1,1 @@
+"""Episodes -> verdicts, sampled or exact."""

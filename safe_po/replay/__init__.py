@@ -1,0 +1,1 @@
+"""A stored policy judged again: `evaluate` and `solve`."""
