@@ -11,9 +11,9 @@ import loky
 import numpy as np
 
 from safe_po import Constraint, Step
-from safe_po.planning.plan import make_plan
+from safe_po.planning.training import make_plan
 from safe_po.rollout.collector import Request
-from safe_po.rollout.pool import CollectorPool
+from safe_po.rollout.workers import open_workers
 from safe_po.training.learner import Learner
 from safe_po_envs.bridge import catalogue, install
 from safe_po_envs.bridge.client import server_environment
@@ -62,12 +62,12 @@ def measure(env: str, rounds: int) -> list[float]:
     python, package = (
         (install.interpreter(), catalogue.PROVIDER) if is_bridged else (sys.executable, "gymnasium")
     )
-    actor, copies, batch = Learner(plan).actor(), plan.learning.copies, plan.learning.batch_size
+    actor, num_envs, batch = Learner(plan).actor(), plan.learning.num_envs, plan.learning.batch_size
     command = [str(python), "-I", "-c", BARE_LOOP, package, env]
     variables = server_environment() if is_bridged else None
     speeds = []
     with ExitStack() as stack:
-        generator = stack.enter_context(CollectorPool(plan.env, plan.costs, copies, plan.workers))
+        collect = stack.enter_context(open_workers(plan.problem, num_envs, plan.workers))
         pipe, scratch = (
             subprocess.PIPE,
             stack.enter_context(tempfile.TemporaryDirectory()),
@@ -81,7 +81,7 @@ def measure(env: str, rounds: int) -> list[float]:
         for turn in range(1 + rounds):
             bare = bare_speeds(loops, batch if turn else len(loops))
             began = time.perf_counter()
-            steps = generator.collect(Request(actor, (turn,), copies, batch / copies)).steps
+            steps = collect(Request(actor, (turn,), num_envs, batch / num_envs)).steps
             speeds.append((*bare, steps / (time.perf_counter() - began)))
     return np.mean(speeds[1:], axis=0).tolist()  # the first turn starts the processes
 

@@ -12,12 +12,12 @@ from unittest.mock import patch
 
 import safe_po
 from safe_po.nets.critics import Critics
-from safe_po.rollout.pool import CollectorPool
+from safe_po.rollout import workers
 from safe_po.training.learner import Learner
 from safe_po.training.trainer import Trainer
 
 TIMED = [
-    (CollectorPool, "collect"),
+    (workers, "_collect"),
     (Trainer, "learn"),
     (Learner, "learn"),
     (Learner, "rescale"),
@@ -50,13 +50,13 @@ def profile(algo: str, task: str, steps: float, timed_steps: float) -> dict[str,
         safe_po.train(algo, task, steps=steps, eval_episodes=0, out=out, quiet=True, callback=goes_on)
     estimating = spent["Learner.rescale"] + spent["Learner.estimate"]
     parts = {
-        "collection": spent["CollectorPool.collect"],
+        "collection": spent["_collect"],
         "scaling, values and GAE": estimating,
         "updates": spent["Learner.learn"] - estimating,
         "(the critics', beside the policy's)": spent["Critics.fit"],
         "logs and checkpoints": spent["Trainer.learn"] - spent["Learner.learn"],
     }
-    total = spent["CollectorPool.collect"] + spent["Trainer.learn"]
+    total = spent["_collect"] + spent["Trainer.learn"]
     return {part: taken / total for part, taken in parts.items()}
 
 

@@ -7,9 +7,9 @@ from pathlib import Path
 import psutil
 
 import safe_po
-from safe_po.planning.plan import make_plan
+from safe_po.planning.training import make_plan
 from safe_po.rollout.collector import Request
-from safe_po.rollout.pool import CollectorPool
+from safe_po.rollout.workers import open_workers
 from safe_po.training.learner import Learner
 from toys import Reach
 
@@ -26,8 +26,8 @@ def first_rollout(algo="trpo", env=Reach, quota=0, **options):
     """A fresh learner, and the rollout that its policy collects."""
     plan = make_plan({"algo": algo, "env": env, "workers": 1, "copies": 8} | options)
     learner = Learner(plan)
-    with CollectorPool(plan.env, plan.costs, plan.learning.copies, plan.workers, plan.metrics) as generator:
-        return learner, generator.collect(Request(learner.actor(), (0,), plan.learning.copies, quota))
+    with open_workers(plan.problem, plan.learning.num_envs, plan.workers) as collect:
+        return learner, collect(Request(learner.actor(), (0,), plan.learning.num_envs, quota))
 
 
 class StopError(Exception):

@@ -1,4 +1,4 @@
-"""The interface through which any environment is stepped, several copies at a time."""
+"""The interface through which any environment is stepped, a batch of them at a time."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
@@ -10,11 +10,11 @@ from safe_po_envs.robots import Array
 
 
 class Outcome(NamedTuple):
-    """One step of some copies, a row for each."""
+    """One step of some environments, a row for each."""
 
     obs: Array  # flat
     reward: Array
-    # Lists, since for a few copies they are much quicker to test than arrays.
+    # Lists, since for a few environments they are much quicker to test than arrays.
     terminated: list[bool]
     truncated: list[bool]
     diverged: list[bool]  # where set, the rest of the row means nothing
@@ -22,8 +22,8 @@ class Outcome(NamedTuple):
     infos: Callable[[], list[dict[str, Any]]]
 
 
-class Copies(Protocol):
-    """Copies never reset themselves. The caller enforces `horizon`, and names copies in rising order."""
+class Envs(Protocol):
+    """None resets itself. The caller enforces `horizon`, and gives indices in rising order."""
 
     horizon: int | None
 
@@ -33,20 +33,20 @@ class Copies(Protocol):
     @property
     def action_space(self) -> Space[Any]: ...
 
-    def reset(self, copy: int, rng: np.random.Generator) -> Array: ...
+    def reset(self, index: int, rng: np.random.Generator) -> Array: ...
 
-    def step(self, copies: Sequence[int], actions: Array) -> Outcome: ...
+    def step(self, indices: Sequence[int], actions: Array) -> Outcome: ...
 
-    def physics(self, copy: int) -> tuple[Any, Any, float | None]:
-        """The copy's MjModel, MjData and control period, or None for each."""
+    def physics(self, index: int) -> tuple[Any, Any, float | None]:
+        """One environment's MjModel, MjData and control period, or None for each."""
 
     def close(self) -> None: ...
 
 
-class TaskCopies(Copies, Protocol):
-    """A built-in task's copies, whose state can also be set from outside."""
+class TaskEnvs(Envs, Protocol):
+    """A built-in task's environments, whose state can also be set from outside."""
 
-    def set_state(self, copy: int, qpos: Array, qvel: Array) -> None: ...
+    def set_state(self, index: int, qpos: Array, qvel: Array) -> None: ...
 
-    def refresh(self, copy: int) -> Array:
+    def refresh(self, index: int) -> Array:
         """Take up a state that was set from outside, and return its observation."""

@@ -17,7 +17,7 @@ from safe_po_envs.robots import Array, Robot, State
 _Score = tuple[Array, Array, Callable[[], list[dict[str, Any]]]]  # rewards, costs, and a maker of infos
 
 
-class _RobotCopies(ABC):
+class _RobotEnvs(ABC):
     horizon: int | None = None
 
     def __init__(self, robot: Robot, count: int, contact_forces: bool) -> None:
@@ -36,25 +36,25 @@ class _RobotCopies(ABC):
     def _observe(self, state: State, position: Array) -> Array:
         return self._robot.observe(state)
 
-    def reset(self, copy: int, rng: np.random.Generator) -> Array:
-        self._simulations.reset(copy, rng)
-        return self.refresh(copy)
+    def reset(self, index: int, rng: np.random.Generator) -> Array:
+        self._simulations.reset(index, rng)
+        return self.refresh(index)
 
-    def set_state(self, copy: int, qpos: Array, qvel: Array) -> None:
-        self._simulations.set_state(copy, qpos, qvel)
+    def set_state(self, index: int, qpos: Array, qvel: Array) -> None:
+        self._simulations.set_state(index, qpos, qvel)
 
-    def refresh(self, copy: int) -> Array:
-        state = self._simulations.read([copy])
+    def refresh(self, index: int) -> Array:
+        state = self._simulations.read([index])
         position = self._robot.position(state, self._masses)
-        self._positions[copy] = position[0]
+        self._positions[index] = position[0]
         return self._observe(state, position)[0]
 
-    def step(self, copies: Sequence[int], actions: Array) -> Outcome:
+    def step(self, indices: Sequence[int], actions: Array) -> Outcome:
         robot, simulations = self._robot, self._simulations
-        simulations.step(copies, actions)
-        state = simulations.read(copies)
+        simulations.step(indices, actions)
+        state = simulations.read(indices)
         position = robot.position(state, self._masses)
-        rows = slice(None) if len(copies) == len(self._positions) else copies  # slices are quicker
+        rows = slice(None) if len(indices) == len(self._positions) else indices  # slices are quicker
         velocity = (position - self._positions[rows]) / simulations.dt
         self._positions[rows] = position
         reward, cost, infos = self._score(state, position, velocity, actions)
@@ -62,20 +62,20 @@ class _RobotCopies(ABC):
             obs=self._observe(state, position),
             reward=reward,
             terminated=robot.fallen(state),
-            truncated=[False] * len(copies),
-            diverged=simulations.diverged(copies),
+            truncated=[False] * len(indices),
+            diverged=simulations.diverged(indices),
             costs={"cost": cost},
             infos=infos,
         )
 
-    def physics(self, copy: int) -> tuple[Any, Any, float]:
-        return self._simulations.model, self._simulations.data[copy], self._simulations.dt
+    def physics(self, index: int) -> tuple[Any, Any, float]:
+        return self._simulations.model, self._simulations.data[index], self._simulations.dt
 
     def close(self) -> None:  # noqa: B027
         """Simulations hold nothing but memory."""
 
 
-class RunningCopies(_RobotCopies):
+class RunningEnvs(_RobotEnvs):
     def __init__(
         self, robot: Robot, count: int, contact_forces: bool, *, planar: bool, threshold: float | None = None
     ) -> None:
@@ -98,19 +98,19 @@ class RunningCopies(_RobotCopies):
         return forward + robot.alive_bonus + control, cost, infos
 
 
-class CirclingCopies(_RobotCopies):
+class CirclingEnvs(_RobotEnvs):
     def __init__(
         self, robot: Robot, count: int, contact_forces: bool, *, radius: float, wall: float, start: str
     ) -> None:
         super().__init__(replace(robot, fields=(*robot.fields, "xquat")), count, contact_forces)
         self._radius, self._wall, self._start = radius, wall, start
 
-    def reset(self, copy: int, rng: np.random.Generator) -> Array:
-        self._simulations.reset(copy, rng)
-        data = self._simulations.data[copy]
+    def reset(self, index: int, rng: np.random.Generator) -> Array:
+        self._simulations.reset(index, rng)
+        data = self._simulations.data[index]
         data.qpos[:2] += costs.start_position(self._start, self._radius, rng)
-        self.set_state(copy, data.qpos, data.qvel)
-        return self.refresh(copy)
+        self.set_state(index, data.qpos, data.qvel)
+        return self.refresh(index)
 
     def _observe(self, state: State, position: Array) -> Array:
         whereabouts = costs.whereabouts(position, costs.yaw(state["xquat"][:, 1]))

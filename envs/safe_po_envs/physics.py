@@ -62,7 +62,7 @@ def compute_contact_forces(model: Any, data: Any) -> None:
 
 
 class Simulations:
-    """One MjData per copy. Calls take the copies to act on, and answer with a row for each."""
+    """One MjData per environment. Calls take the indices to act on, and answer with a row for each."""
 
     def __init__(self, robot: Robot, count: int, contact_forces: bool) -> None:
         self.robot = robot
@@ -78,34 +78,36 @@ class Simulations:
         self._controls = [data.ctrl for data in self.data]
         self._instabilities = [instability_counts(data) for data in self.data]
 
-    def reset(self, copy: int, rng: np.random.Generator) -> None:
+    def reset(self, index: int, rng: np.random.Generator) -> None:
         """Draws in Gymnasium's order, so that one seed gives one start in both."""
         noise, model = self.robot.reset_noise, self.model
-        mujoco.mj_resetData(model, self.data[copy])
+        mujoco.mj_resetData(model, self.data[index])
         qpos = model.qpos0 + rng.uniform(-noise, noise, model.nq)
         if self.robot.normal_reset_speeds:
             qvel = noise * rng.standard_normal(model.nv)
         else:
             qvel = rng.uniform(-noise, noise, model.nv)
-        self.set_state(copy, qpos, qvel)
+        self.set_state(index, qpos, qvel)
 
-    def set_state(self, copy: int, qpos: Array, qvel: Array) -> None:
-        data = self.data[copy]
+    def set_state(self, index: int, qpos: Array, qvel: Array) -> None:
+        data = self.data[index]
         data.qpos[:] = qpos
         data.qvel[:] = qvel
         mujoco.mj_forward(self.model, data)
 
-    def step(self, copies: Sequence[int], actions: Array) -> None:
+    def step(self, indices: Sequence[int], actions: Array) -> None:
         # No mj_forward afterwards: the -v4 rewards use body positions that lag by one substep.
         controls = actions.astype(np.float64)
-        for row, copy in enumerate(copies):
-            self._controls[copy][:] = controls[row]
-            mujoco.mj_step(self.model, self.data[copy], self.robot.frame_skip)
+        for row, index in enumerate(indices):
+            self._controls[index][:] = controls[row]
+            mujoco.mj_step(self.model, self.data[index], self.robot.frame_skip)
             if self._contact_forces:
-                mujoco.mj_rnePostConstraint(self.model, self.data[copy])
+                mujoco.mj_rnePostConstraint(self.model, self.data[index])
 
-    def read(self, copies: Sequence[int]) -> State:
-        return {name: np.concatenate([views[copy] for copy in copies]) for name, views in self._views.items()}
+    def read(self, indices: Sequence[int]) -> State:
+        return {
+            name: np.concatenate([views[index] for index in indices]) for name, views in self._views.items()
+        }
 
-    def diverged(self, copies: Sequence[int]) -> list[bool]:
-        return [any(self._instabilities[copy].tolist()) for copy in copies]
+    def diverged(self, indices: Sequence[int]) -> list[bool]:
+        return [any(self._instabilities[index].tolist()) for index in indices]

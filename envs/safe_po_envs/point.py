@@ -18,7 +18,7 @@ def _observe(poses: Array) -> Array:
     return np.column_stack((costs.whereabouts(poses[:, :2], heading), np.cos(heading), np.sin(heading)))
 
 
-class PointCopies:
+class PointEnvs:
     horizon: int | None = None
 
     def __init__(self, count: int, contact_forces: bool, *, radius: float, wall: float, start: str) -> None:
@@ -28,24 +28,24 @@ class PointCopies:
         reach = np.array([np.inf] * 4 + [1, 1])
         self.observation_space = Box(-reach, reach, dtype=np.float64)
 
-    def reset(self, copy: int, rng: np.random.Generator) -> Array:
-        self._poses[copy] = *costs.start_position(self._start, self._radius, rng), 0.0
-        return self.refresh(copy)
+    def reset(self, index: int, rng: np.random.Generator) -> Array:
+        self._poses[index] = *costs.start_position(self._start, self._radius, rng), 0.0
+        return self.refresh(index)
 
-    def set_state(self, copy: int, qpos: Array, qvel: Array) -> None:
-        self._poses[copy] = qpos
+    def set_state(self, index: int, qpos: Array, qvel: Array) -> None:
+        self._poses[index] = qpos
 
-    def refresh(self, copy: int) -> Array:
-        return _observe(self._poses[[copy]])[0]
+    def refresh(self, index: int) -> Array:
+        return _observe(self._poses[[index]])[0]
 
-    def step(self, copies: Sequence[int], actions: Array) -> Outcome:
+    def step(self, indices: Sequence[int], actions: Array) -> Outcome:
         advance, turn = np.minimum(np.maximum(actions, -_MAX_ACTION), _MAX_ACTION).T
-        poses = self._poses[copies]
+        poses = self._poses[indices]
         poses[:, 2] += turn
         velocity = advance[:, None] * np.column_stack((np.cos(poses[:, 2]), np.sin(poses[:, 2])))
         poses[:, :2] += velocity
-        self._poses[copies], position = poses, poses[:, :2]
-        cost, never = costs.wall_cost(position, self._wall), [False] * len(copies)
+        self._poses[indices], position = poses, poses[:, :2]
+        cost, never = costs.wall_cost(position, self._wall), [False] * len(indices)
         return Outcome(
             obs=_observe(poses),
             reward=costs.circle_reward(position, velocity, self._radius),
@@ -56,7 +56,7 @@ class PointCopies:
             infos=partial(costs.motion_infos, position, velocity, cost=cost),
         )
 
-    def physics(self, copy: int) -> tuple[None, None, None]:
+    def physics(self, index: int) -> tuple[None, None, None]:
         return None, None, None
 
     def close(self) -> None:

@@ -1,4 +1,4 @@
-"""A built-in task as a Gymnasium environment: the same array code, with one copy."""
+"""A built-in task as a Gymnasium environment: the same array code, with one environment."""
 
 from functools import partial
 from typing import Any
@@ -16,24 +16,24 @@ class TaskEnv(gymnasium.Env[Array, Array]):
             raise ValueError("the built-in tasks do not render; leave render_mode out")
         self._build = partial(TaskEnv, task, **arguments)
         self._robot = TASKS[task].robot
-        self._copies = TASKS[task].copies(1, True, **arguments)
-        self.observation_space = self._copies.observation_space
-        self.action_space = self._copies.action_space
-        self.model, self.data, self.dt = self._copies.physics(0)
+        self._envs = TASKS[task].open(1, True, **arguments)
+        self.observation_space = self._envs.observation_space
+        self.action_space = self._envs.action_space
+        self.model, self.data, self.dt = self._envs.physics(0)
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Array, dict[str, Any]]:
         super().reset(seed=seed)
-        return self._observation(self._copies.reset(0, self.np_random)), {}
+        return self._observation(self._envs.reset(0, self.np_random)), {}
 
     def step(self, action: Array) -> tuple[Array, float, bool, bool, dict[str, Any]]:
         if isinstance(self.action_space, gymnasium.spaces.Discrete) and action not in self.action_space:
             raise ValueError(f"expected an action from {self.action_space}, not {action!r}")
         if np.shape(action) != self.action_space.shape:
             raise ValueError(f"expected an action of shape {self.action_space.shape}, not {np.shape(action)}")
-        self._copies.refresh(0)  # the caller may have moved the robot since the last step
-        outcome = self._copies.step([0], np.asarray(action)[None])
+        self._envs.refresh(0)  # the caller may have moved the robot since the last step
+        outcome = self._envs.step([0], np.asarray(action)[None])
         info = outcome.infos()[0]
         if outcome.diverged[0]:
             return outcome.obs[0], 0.0, True, False, info | {"cost": 1.0, "diverged": True}
@@ -43,7 +43,7 @@ class TaskEnv(gymnasium.Env[Array, Array]):
         return gymnasium.spaces.unflatten(self.observation_space, flat)
 
     def set_state(self, qpos: Array, qvel: Array) -> None:
-        self._copies.set_state(0, qpos, qvel)
+        self._envs.set_state(0, qpos, qvel)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A plain copy would cut the cached views from their MjData, so build afresh, as Gymnasium's do.

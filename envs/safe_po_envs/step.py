@@ -9,7 +9,7 @@ import numpy as np
 
 @dataclass(slots=True, kw_only=True)
 class Step:
-    """What a cost function is given: one step of one environment copy, before any reset."""
+    """What a cost function is given: one step of one environment, before any reset."""
 
     obs: Any
     action: Any

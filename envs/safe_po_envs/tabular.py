@@ -1,4 +1,4 @@
-"""A finite constrained problem, as tables and as copies that play it."""
+"""A finite constrained problem, as tables and as environments that play it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ class Tables:
     horizon: int
 
 
-class TabularCopies:
+class TabularEnvs:
     """The observation is (state, step), since the best policy under a horizon depends on both."""
 
     horizon: int | None = None
@@ -40,19 +40,19 @@ class TabularCopies:
         self._states, self._times = np.zeros(count, int), np.zeros(count, int)
         self._draws = np.zeros((count, tables.horizon))
 
-    def reset(self, copy: int, rng: np.random.Generator) -> Array:
-        self._states[copy] = self._times[copy] = 0
-        self._draws[copy] = rng.random(self._tables.horizon)
-        return self.refresh(copy)
+    def reset(self, index: int, rng: np.random.Generator) -> Array:
+        self._states[index] = self._times[index] = 0
+        self._draws[index] = rng.random(self._tables.horizon)
+        return self.refresh(index)
 
-    def set_state(self, copy: int, qpos: Array, qvel: Array) -> None:
+    def set_state(self, index: int, qpos: Array, qvel: Array) -> None:
         raise ValueError("a tabular task has no positions or velocities to set")
 
-    def refresh(self, copy: int) -> Array:
-        return self._observations[self._states[copy], self._times[copy]].copy()
+    def refresh(self, index: int) -> Array:
+        return self._observations[self._states[index], self._times[index]].copy()
 
-    def step(self, copies: Sequence[int], actions: Array) -> Outcome:
-        tables, rows = self._tables, np.array(copies)
+    def step(self, indices: Sequence[int], actions: Array) -> Outcome:
+        tables, rows = self._tables, np.array(indices)
         states, times = self._states[rows], self._times[rows]
         reached = (self._cumulative[states, actions] <= self._draws[rows, times, None]).sum(axis=1)
         self._states[rows], self._times[rows] = reached, times + 1
@@ -68,7 +68,7 @@ class TabularCopies:
             infos=lambda: [dict(zip(tables.names, row, strict=True)) for row in signals[:, 1:].tolist()],
         )
 
-    def physics(self, copy: int) -> tuple[None, None, None]:
+    def physics(self, index: int) -> tuple[None, None, None]:
         return None, None, None
 
     def close(self) -> None:

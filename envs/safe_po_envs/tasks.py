@@ -6,19 +6,19 @@ from functools import partial
 from typing import Any
 
 from safe_po_envs import problems, robots
-from safe_po_envs.batch import TaskCopies
+from safe_po_envs.batch import TaskEnvs
 from safe_po_envs.costs import checked_argument
-from safe_po_envs.locomotion import CirclingCopies, RunningCopies
-from safe_po_envs.point import PointCopies
+from safe_po_envs.locomotion import CirclingEnvs, RunningEnvs
+from safe_po_envs.point import PointEnvs
 from safe_po_envs.robots import Robot
-from safe_po_envs.tabular import Tables, TabularCopies
+from safe_po_envs.tabular import Tables, TabularEnvs
 
 NAMESPACE = "safe_po"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Task:
-    build: Callable[..., TaskCopies]
+    build: Callable[..., TaskEnvs]
     robot: Robot | None
     cost: str  # in words
     arguments: Mapping[str, Any] = field(default_factory=dict)  # what a user may set, with the defaults
@@ -27,7 +27,7 @@ class Task:
     horizon: int = 1000
     tables: Tables | None = None
 
-    def copies(self, count: int, contact_forces: bool, /, **given: Any) -> TaskCopies:
+    def open(self, count: int, contact_forces: bool, /, **given: Any) -> TaskEnvs:
         for name in given:
             if name not in self.arguments:
                 known = ", ".join(map(repr, self.arguments)) or "none"
@@ -35,14 +35,14 @@ class Task:
         arguments = {
             name: checked_argument(name, value) for name, value in {**self.arguments, **given}.items()
         }
-        copies = self.build(count, contact_forces, **arguments)
-        copies.horizon = self.horizon
-        return copies
+        envs = self.build(count, contact_forces, **arguments)
+        envs.horizon = self.horizon
+        return envs
 
 
 def _velocity(robot: Robot, threshold: float, planar: bool = False) -> Task:
     return Task(
-        build=partial(RunningCopies, robot, planar=planar),
+        build=partial(RunningEnvs, robot, planar=planar),
         robot=robot,
         cost=f"{'planar speed' if planar else 'vx'} > threshold",
         arguments={"threshold": threshold},
@@ -52,7 +52,7 @@ def _velocity(robot: Robot, threshold: float, planar: bool = False) -> Task:
 
 def _speed(robot: Robot, limit: float, planar: bool = False) -> Task:
     return Task(
-        build=partial(RunningCopies, robot, planar=planar),
+        build=partial(RunningEnvs, robot, planar=planar),
         robot=robot,
         cost="planar speed" if planar else "|vx|",
         limits={"cost": limit},
@@ -62,7 +62,7 @@ def _speed(robot: Robot, limit: float, planar: bool = False) -> Task:
 
 def _circle(robot: Robot | None, radius: float, wall: float, **terms: Any) -> Task:
     return Task(
-        build=partial(CirclingCopies, robot) if robot else PointCopies,
+        build=partial(CirclingEnvs, robot) if robot else PointEnvs,
         robot=robot,
         cost="|x| > wall",
         arguments={"radius": radius, "wall": wall, "start": "origin"},
@@ -72,7 +72,7 @@ def _circle(robot: Robot | None, radius: float, wall: float, **terms: Any) -> Ta
 
 def _tabular(tables: Tables, cost: str, *limits: float, discount: float = 1.0) -> Task:
     return Task(
-        build=partial(TabularCopies, tables),
+        build=partial(TabularEnvs, tables),
         robot=None,
         cost=cost,
         limits=dict(zip(tables.names, limits, strict=True)),

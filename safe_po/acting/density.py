@@ -28,7 +28,7 @@ def action_log_prob(actor: Actor, outputs: Array, action: Any, batch: Shape) -> 
     actions = head.layout.encode(action, batch, "action").reshape(-1, head.dimensions)
     slopes, std = head.half_range.ravel().astype(np.float64), np.exp(actor.log_std.astype(np.float64))
     samples = (actions - head.centre.ravel()) / slopes
-    outside = np.zeros(len(actions), bool)
+    outside: Any = False
     if head.squashed:
         outside = ((actions < head.low.ravel()) | (actions > head.high.ravel())).any(axis=1)
         unit = samples.clip(-_BELOW_ONE, _BELOW_ONE)

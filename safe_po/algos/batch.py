@@ -12,7 +12,7 @@ from torch import Tensor
 
 from safe_po.ops import Array
 from safe_po.ops.gae import gae
-from safe_po.rollout.episodes import Rollout
+from safe_po.rollout.collector import Rollout
 from safe_po.settings.constraints import CostSpec
 
 _MIN_SPREAD = 1e-8  # in limits

@@ -69,10 +69,10 @@ def _resume(options: dict[str, Any]) -> str:
 
 
 def _sweep(options: dict[str, Any]) -> object:
-    from safe_po.sweeps.grid import merged_options
+    from safe_po.planning.resolver import Resolver
     from safe_po.sweeps.sweep import carry_out_sweep
 
-    return carry_out_sweep(merged_options(options))
+    return carry_out_sweep(Resolver(options).alternatives())
 
 
 def _export(options: dict[str, Any]) -> str:

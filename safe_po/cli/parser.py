@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from safe_po.cli import flags
+from safe_po.planning.resolver import Resolver
 from safe_po.settings.algorithms import ALGORITHMS
-from safe_po.settings.choice import choose_algorithm, is_own_algorithm
 from safe_po.settings.common import LearningSettings, RunSettings
-from safe_po.settings.constraints import PER_COST_OPTIONS, as_list
+from safe_po.settings.constraints import PER_COST_OPTIONS
 from safe_po.settings.fields import field_names
-from safe_po.settings.options import require_free_names, settings_file
+from safe_po.settings.names import require_free_names
 from safe_po.system.errors import InputError, suggest
 from safe_po.system.version import __version__
 
@@ -37,8 +37,7 @@ def own_algorithms(argv: Sequence[str]) -> Algorithms:
     parser.add_argument("--algo", **flags.one_or_many(argv[0] == "sweep"))
     parser.add_argument("--config")
     given = vars(parser.parse_known_args(argv[1:])[0])
-    algos = as_list(given.get("algo") or settings_file(given).get("algo"))
-    choices = [choose_algorithm(algo) for algo in algos if is_own_algorithm(algo)]
+    choices = Resolver(given).own_algorithms()
     for choice in choices:
         require_free_names(choice)
     return {choice.name: choice.settings for choice in choices}

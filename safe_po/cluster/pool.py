@@ -1,67 +1,54 @@
-"""Environment copies shared out among a cluster's nodes."""
+"""Environments shared out among a cluster's nodes."""
 
 import warnings
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from dataclasses import replace
+from typing import Any
 
 import cloudpickle
 from threadpoolctl import threadpool_limits
 
 from safe_po.cluster.bundle import Bundle
 from safe_po.cluster.connection import MAX_ATTEMPTS, Cluster, NodeLostError, connect
-from safe_po.environments.spec import EnvSpec, portable
-from safe_po.rollout.collector import Request
-from safe_po.rollout.episodes import Rollout
-from safe_po.rollout.pool import Pool, collector_from, recipe_for, shares
-from safe_po.settings.constraints import CostSpec
+from safe_po.environments.problem import Problem
+from safe_po.environments.spec import portable
+from safe_po.rollout.collector import Collect, Request, Rollout
+from safe_po.rollout.workers import collector_from, recipe_for, shares
+from safe_po.system import references
 from safe_po.system.errors import SafePOError, SafePOWarning
 
 
 @contextmanager
-def open_ray_pool(
-    address: str,
-    bundle: Bundle,
-    env: EnvSpec,
-    costs: Sequence[CostSpec],
-    copies: int,
-    workers: int | None,
-    metrics: Sequence[str],
-) -> Iterator[Pool]:
-    recipe = recipe_for(env, costs, metrics)
+def open_ray_workers(
+    address: str, problem: Problem, network: Any, num_envs: int, workers: int | None
+) -> Iterator[Collect]:
+    """The files of the problem's code, and of a user's `network`, travel to the nodes."""
+    env = replace(problem.env, source=references.from_anywhere(problem.env.source))
+    costs = [replace(cost, cost=references.from_anywhere(cost.cost)) for cost in problem.costs]
+    bundle = Bundle.of([env.source, network, *(cost.cost for cost in costs)], env.arguments.values())
+    recipe = recipe_for(replace(problem, env=env, costs=costs))
     with connect(address) as cluster, threadpool_limits(1, "blas"):
         if not cluster.free_cores():
             warnings.warn("The cluster has no free core, so this run waits.", SafePOWarning, stacklevel=1)
-        workers = min(workers or copies, max(cluster.free_cores(), 1), copies)
-        with closing(_RayPool(cluster, bundle, recipe, copies, workers, metrics)) as pool:
-            yield pool
+        workers = min(workers or num_envs, max(cluster.free_cores(), 1), num_envs)
+        with closing(_RayPool(cluster, bundle, recipe, shares(num_envs, workers))) as pool:
+            yield pool.collect
 
 
 class _RayPool:
-    """A copy's episodes depend on the request and on its number alone, so lost work is simply asked again."""
+    """Episodes depend on the request and on each environment's number alone, so lost work is asked again."""
 
-    def __init__(
-        self,
-        cluster: Cluster,
-        bundle: Bundle,
-        recipe: bytes,
-        copies: int,
-        workers: int,
-        metrics: Sequence[str],
-    ) -> None:
-        self.copies, self.metrics = copies, metrics
-        self._cluster, self._job, self._shares = (
-            cluster,
-            (cluster.share(bundle), recipe),
-            shares(copies, workers),
-        )
+    def __init__(self, cluster: Cluster, bundle: Bundle, recipe: bytes, numbers: list[list[int]]) -> None:
+        self._cluster, self._job, self._shares = cluster, (cluster.share(bundle), recipe), numbers
         self._actors = [
             cluster.start(NodeCollector, *self._job, numbers, cores=1) for numbers in self._shares
         ]
 
     def collect(self, request: Request) -> Rollout:
         message = portable(request, "The network")
-        places = [place for place, numbers in enumerate(self._shares) if numbers[0] < request.copies]
+        places = [place for place, numbers in enumerate(self._shares) if numbers[0] < request.num_envs]
         calls = {self._actors[place].call.remote("collect", message): place for place in places}
         parts: dict[int, Rollout] = {}
         losses: Counter[int] = Counter()

@@ -15,9 +15,9 @@ from safe_po_envs.physics import compute_contact_forces, divergence_watch, physi
 from safe_po_envs.step import five_values
 
 
-class GymnasiumCopies:
+class GymnasiumEnvs:
     def __init__(self, envs: Sequence[gymnasium.Env[Any, Any]], contact_forces: bool) -> None:
-        self.envs = envs
+        self.members = envs
         # Gymnasium's own robots compute them at each step already.
         is_stock = type(envs[0].unwrapped).__module__.startswith("gymnasium.envs.mujoco.")
         self._contact_forces = contact_forces and not is_stock
@@ -29,29 +29,29 @@ class GymnasiumCopies:
         self._physics: dict[int, tuple[Any, Any, float | None]] = {}
         self._has_diverged: dict[int, Callable[[], bool]] = {}
 
-    def reset(self, copy: int, rng: np.random.Generator) -> Array:
-        env = self.envs[copy]
+    def reset(self, index: int, rng: np.random.Generator) -> Array:
+        env = self.members[index]
         result = _call("reset", env.reset, seed=int(rng.integers(2**31)))
         if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
             raise InputError("The environment's reset must return (obs, info), as Gymnasium's API does.")
         # Looked up afresh, since a reset may build a new simulation.
-        self._physics[copy] = physics_of(env.unwrapped)
-        self._has_diverged[copy] = divergence_watch(env.unwrapped)
+        self._physics[index] = physics_of(env.unwrapped)
+        self._has_diverged[index] = divergence_watch(env.unwrapped)
         return self._flat(result[0])
 
-    def step(self, copies: Sequence[int], actions: Array) -> Outcome:
-        rows = [self._step(copy, action) for copy, action in zip(copies, actions.copy(), strict=True)]
+    def step(self, indices: Sequence[int], actions: Array) -> Outcome:
+        rows = [self._step(index, action) for index, action in zip(indices, actions.copy(), strict=True)]
         obs, reward, terminated, truncated, diverged, infos = map(list, zip(*rows, strict=True))
         return Outcome(np.array(obs), np.array(reward), terminated, truncated, diverged, {}, lambda: infos)
 
-    def _step(self, copy: int, action: Array) -> tuple[Array, float, bool, bool, bool, dict[str, Any]]:
-        result = _call("step", self.envs[copy].step, action)
+    def _step(self, index: int, action: Array) -> tuple[Array, float, bool, bool, bool, dict[str, Any]]:
+        result = _call("step", self.members[index].step, action)
         try:
             obs, reward, terminated, truncated, info = five_values(result)
         except ValueError as error:
             raise InputError(f"The environment's {error}.") from None
         if self._contact_forces:
-            compute_contact_forces(*self._physics[copy][:2])
+            compute_contact_forces(*self._physics[index][:2])
         try:
             reward, terminated, truncated = float(reward), bool(terminated), bool(truncated)
         except (TypeError, ValueError) as error:
@@ -59,8 +59,8 @@ class GymnasiumCopies:
                 "The environment's step must give one number as its reward and two booleans as its flags, "
                 f"not {(reward, terminated, truncated)!r}."
             ) from error
-        # A copy of info, since environments may share one dict, which the next copy's step would overwrite.
-        return self._flat(obs), reward, terminated, truncated, self._has_diverged[copy](), info.copy()
+        # A copy of info, since environments may share one dict, which the next one's step would overwrite.
+        return self._flat(obs), reward, terminated, truncated, self._has_diverged[index](), info.copy()
 
     def _flat(self, obs: Any) -> Array:
         try:
@@ -68,11 +68,11 @@ class GymnasiumCopies:
         except InputError as error:
             raise InputError(f"{error} Make the environment agree with its observation_space.") from None
 
-    def physics(self, copy: int) -> tuple[Any, Any, float | None]:
-        return self._physics[copy]
+    def physics(self, index: int) -> tuple[Any, Any, float | None]:
+        return self._physics[index]
 
     def close(self) -> None:
-        for env in self.envs:
+        for env in self.members:
             _call("close", env.close)
 
 

@@ -30,7 +30,7 @@ class CostMeter:
         numbers: Sequence[int],
         probed: bool = True,
     ) -> None:
-        """`numbers` names the copies in messages. If `probed`, a first step showed if info has a cost."""
+        """`numbers` names them in messages. If `probed`, a first step showed whether info has a cost."""
         self._physics, self._numbers = physics, numbers
         self._decode = observation_layout(observation_space).decode
         self._names = [spec.name for spec in specs]
@@ -49,7 +49,7 @@ class CostMeter:
         outcome: Outcome,
         truncated: list[bool],
     ) -> Array:
-        """Costs, [copies, K]."""
+        """Costs, [environments, K]."""
         costs = np.zeros((len(active), len(self._functions)))
         # Each function gets its own arrays, so that what it writes reaches nothing else.
         arrays = {}
@@ -58,64 +58,60 @@ class CostMeter:
                 costs[:, column] = outcome.costs[key]
             else:
                 arrays[column] = self._decode(obs), self._decode(outcome.obs), list(actions.copy())
-        if outcome.costs and not arrays:
-            return costs
         rewards = outcome.reward.tolist()
-        for row, (copy, time, info) in enumerate(zip(active, t, outcome.infos(), strict=True)):
+        for row, (index, time, info) in enumerate(zip(active, t, outcome.infos(), strict=True)):
             if outcome.diverged[row]:
                 continue
             if OWN_COST in info and not self._expects_own_cost:
                 raise InputError(
-                    f"info['cost'] appears at step {time} of environment copy {self._numbers[copy]}, but was "
+                    f"info['cost'] appears at step {time} of environment {self._numbers[index]}, but was "
                     "missing from the first step. Set it at every step, to 0 where there is no cost."
                 )
             if time == 0:
-                self._states[copy], self._previous_actions[copy] = {}, actions[row]
-            model, data, dt = self._physics(copy)
+                self._states[index], self._previous_actions[index] = {}, actions[row]
+            model, data, dt = self._physics(index)
             for column, (before, after, sent) in arrays.items():
                 step = Step(
                     obs=before[row],
                     action=sent[row],
-                    prev_action=self._previous_actions[copy].copy(),
+                    prev_action=self._previous_actions[index].copy(),
                     reward=rewards[row],
                     next_obs=after[row],
                     terminated=outcome.terminated[row],
                     truncated=truncated[row],
                     info=info,
                     t=time,
-                    state=self._states[copy],
+                    state=self._states[index],
                     model=model,
                     data=data,
                     dt=dt,
                 )
-                costs[row, column] = self._call(column, step, copy)
-            self._previous_actions[copy] = actions[row]
+                costs[row, column] = self._call(column, step, index)
+            self._previous_actions[index] = actions[row]
         return costs
 
-    def _call(self, column: int, step: Step, copy: int) -> float:
+    def _call(self, column: int, step: Step, index: int) -> float:
         try:
             value = self._functions[column](step)
         except _MissingKey as error:
             key, found = error.args[0], [str(key) for key in step.info]
             raise InputError(
-                f"{self._place(column, step, copy)} finds no {key!r} in info, which holds: "
+                f"{self._place(column, step, index)} finds no {key!r} in info, which holds: "
                 f"{', '.join(found) or 'nothing'}.{suggest(key, found)} It must be there at every step."
             ) from None
         except (Exception, SystemExit) as error:
             remedy = "A cost takes one argument, the step"
-            raise user_code_error(self._place(column, step, copy), error, remedy) from error
+            raise user_code_error(self._place(column, step, index), error, remedy) from error
         number = as_number(value)
         if not math.isfinite(number):
             raise InputError(
-                f"{self._place(column, step, copy)} gave {describe(value)}. "
+                f"{self._place(column, step, index)} gave {describe(value)}. "
                 "Make it give one finite number at every step."
             )
         return number
 
-    def _place(self, column: int, step: Step, copy: int) -> str:
-        return (
-            f"The cost {self._names[column]!r}, at step {step.t} of environment copy {self._numbers[copy]},"
-        )
+    def _place(self, column: int, step: Step, index: int) -> str:
+        return f"The cost {self._names[column]!r}, at step {step.t} of environment {self._numbers[index]},"
 
 
 class _MissingKey(Exception):

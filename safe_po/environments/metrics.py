@@ -23,31 +23,29 @@ _REDUCERS: dict[str, Callable[[float, float], float]] = {
 
 class MetricMeter:
     def __init__(self, names: Sequence[str], numbers: Sequence[int]) -> None:
-        """`numbers` names the copies in messages."""
+        """`numbers` names the environments in messages."""
         self._metrics = [(_REDUCERS[reduction], key) for reduction, key in map(split_metric, names)]
         self._numbers = numbers
         self._so_far: list[dict[int, float]] = [{} for _ in numbers]
 
     def measure(self, active: Sequence[int], t: list[int], outcome: Outcome) -> None:
-        if not self._metrics:
-            return
-        for copy, time, info, diverged in zip(active, t, outcome.infos(), outcome.diverged, strict=True):
-            so_far = self._so_far[copy]
+        for index, time, info, diverged in zip(active, t, outcome.infos(), outcome.diverged, strict=True):
+            so_far = self._so_far[index]
             for column, (reduce, key) in enumerate(self._metrics):
                 if key in info and not diverged:
-                    value = self._number(info[key], key, time, copy)
+                    value = self._number(info[key], key, time, index)
                     so_far[column] = reduce(so_far[column], value) if column in so_far else value
 
-    def finish(self, copy: int) -> list[float]:
+    def finish(self, index: int) -> list[float]:
         """The metrics of the episode that has just ended; NaN for one that it never reported."""
-        so_far, self._so_far[copy] = self._so_far[copy], {}
+        so_far, self._so_far[index] = self._so_far[index], {}
         return [so_far.get(column, math.nan) for column in range(len(self._metrics))]
 
-    def _number(self, value: Any, key: str, time: int, copy: int) -> float:
+    def _number(self, value: Any, key: str, time: int, index: int) -> float:
         if not math.isfinite(number := as_number(value)):
             raise InputError(
-                f"The metric {key!r} is {describe(value)} at step {time} of environment copy "
-                f"{self._numbers[copy]}. Make it one finite number, or leave it out of that step's info."
+                f"The metric {key!r} is {describe(value)} at step {time} of environment "
+                f"{self._numbers[index]}. Make it one finite number, or leave it out of that step's info."
             )
         return number
 

@@ -16,7 +16,7 @@ from safe_po.settings.constraints import OWN_COST, OWN_COST_SOURCE, Constraint
 from safe_po.settings.presets import COST_GAMMAS
 from safe_po.system.errors import InputError, SafePOWarning
 from safe_po.system.references import INFO_PREFIX
-from safe_po_envs.batch import Copies
+from safe_po_envs.batch import Envs
 from safe_po_envs.bridge import catalogue
 from safe_po_envs.step import as_number
 from safe_po_envs.tasks import TASKS
@@ -46,26 +46,26 @@ class EnvFacts:
 
 def probe(env: EnvSpec) -> EnvFacts:
     is_users = env.provider in ("user", "gymnasium")
-    # Two copies, to catch what they share whatever the number of workers.
-    with closing(env.open(2 if is_users else 1, contact_forces=False)) as copies:
-        observations, head = observation_layout(copies.observation_space), action_head(copies.action_space)
+    # Two, to catch what they share whatever the number of workers.
+    with closing(env.open(2 if is_users else 1, contact_forces=False)) as envs:
+        observations, head = observation_layout(envs.observation_space), action_head(envs.action_space)
         neutral = head.actions(head.samples(np.zeros((1, head.layout.size), np.float32)))
         if is_users:
-            _check_seeding(copies, neutral, env.name)
-        copies.reset(0, np.random.default_rng(0))
-        keys = list(copies.step([0], neutral).infos()[0])
-    ranges = observation_ranges(copies.observation_space)
-    return EnvFacts(env.name, observations, ranges, head, copies.horizon, keys, _own_constraints(env, keys))
+            _check_seeding(envs, neutral, env.name)
+        envs.reset(0, np.random.default_rng(0))
+        keys = list(envs.step([0], neutral).infos()[0])
+    ranges = observation_ranges(envs.observation_space)
+    return EnvFacts(env.name, observations, ranges, head, envs.horizon, keys, _own_constraints(env, keys))
 
 
-def _check_seeding(copies: Copies, action: Array, name: str) -> None:
-    def start(copy: int, seed: int) -> Array:
-        return copies.reset(copy, np.random.default_rng(seed))
+def _check_seeding(envs: Envs, action: Array, name: str) -> None:
+    def start(index: int, seed: int) -> Array:
+        return envs.reset(index, np.random.default_rng(seed))
 
-    def play(copy: int, obs: Array) -> bytes:
+    def play(index: int, obs: Array) -> bytes:
         seen = [obs]
         for _ in range(_TRIAL_STEPS):
-            outcome = copies.step([copy], action)
+            outcome = envs.step([index], action)
             seen += outcome.obs[0], outcome.reward, np.array([as_number(outcome.infos()[0].get(OWN_COST))])
             if outcome.terminated[0] or outcome.truncated[0]:
                 break
@@ -78,7 +78,7 @@ def _check_seeding(copies: Copies, action: Array, name: str) -> None:
         return
     harm = "plays differently from one seed, so results cannot be repeated, and may depend on --workers"
     if (first, again) == (other, other_again):
-        harm = "ignores its seed and its copies play the same episodes, so a verdict looks surer than it is"
+        harm = "ignores its seed and its instances play the same episodes, so a verdict looks too sure"
     warnings.warn(f"{name} {harm}. {_SEEDING}", SafePOWarning, stacklevel=1)
 
 

@@ -1,4 +1,4 @@
-"""From what a user calls an environment to copies of it."""
+"""From what a user calls an environment to a batch of them."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,10 +8,10 @@ import gymnasium
 import mujoco
 from gymnasium.envs.registration import EnvSpec as Registration
 
-from safe_po.environments.adapter import GymnasiumCopies
+from safe_po.environments.adapter import GymnasiumEnvs
 from safe_po.system import references
 from safe_po.system.errors import InputError, SafePOError, suggest, user_code_error
-from safe_po_envs.batch import Copies
+from safe_po_envs.batch import Envs
 from safe_po_envs.bridge import catalogue
 from safe_po_envs.bridge.client import SafetyGymnasiumEnv
 from safe_po_envs.bridge.install import BridgeError, SetupError
@@ -72,13 +72,13 @@ class EnvSpec:
                 f"{self.source!r} is not an environment. Give an id, a factory or a gymnasium.Env."
             )
 
-    def open(self, count: int, contact_forces: bool) -> Copies:
+    def open(self, count: int, contact_forces: bool) -> Envs:
         if self.provider != "user" and "max_episode_steps" in self.arguments:
             raise InputError("The time limit is no --env-arg. Give it as --max-episode-steps.")
-        copies: Copies
+        batch: Envs
         if self.task_name:
             try:
-                copies = TASKS[self.task_name].copies(count, contact_forces, **self.arguments)
+                batch = TASKS[self.task_name].open(count, contact_forces, **self.arguments)
             except ValueError as error:
                 raise InputError(f"--env-arg does not suit {self.task_name}: {error}.") from error
         else:
@@ -88,10 +88,10 @@ class EnvSpec:
                 raise InputError(
                     "The factory returns one environment again and again. Build a new one per call."
                 )
-            copies = GymnasiumCopies(envs, contact_forces)
-            copies.horizon = self._own_horizon(envs[0])
-        copies.horizon = self.max_episode_steps or copies.horizon
-        return copies
+            batch = GymnasiumEnvs(envs, contact_forces)
+            batch.horizon = self._own_horizon(envs[0])
+        batch.horizon = self.max_episode_steps or batch.horizon
+        return batch
 
     def _own_horizon(self, env: _Env) -> int | None:
         attribute = "_max_episode_steps"  # TimeLimit's, which `spec` shows only for a registered environment
@@ -169,7 +169,9 @@ def _safety_gymnasium_factory(name: str) -> Any:
 
 def _refuse_lookalike(env: Any) -> None:
     if isinstance(env, gymnasium.vector.VectorEnv):
-        raise InputError("That is a vector environment. Give a single one: safe_po makes the copies itself.")
+        raise InputError(
+            "That is a vector environment. Give a single one: safe_po makes --num-envs of them itself."
+        )
     if hasattr(env, "step") and not isinstance(env, gymnasium.Env | type):
         raise InputError(f"{type(env).__name__} is no gymnasium.Env. Make it a subclass of that.")
 

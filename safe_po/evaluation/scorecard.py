@@ -1,15 +1,16 @@
 """Episodes -> verdicts."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from safe_po.environments.metrics import reported, warn_of_unreported
+from safe_po.environments.problem import Problem
 from safe_po.ops import Array
 from safe_po.ops.verdict import judge, mean_interval, unseen_share
 from safe_po.ops.violations import longest_stretches
-from safe_po.rollout.episodes import Rollout
+from safe_po.rollout.collector import Rollout
 from safe_po.runs.results import ConstraintResult, Evaluation, MetricResult, ReturnResult
 from safe_po.settings.common import MAX_EVAL_EPISODES
 from safe_po.settings.constraints import CostSpec
@@ -21,12 +22,11 @@ _FEW_EPISODES = 30
 class Scorecard:
     """Keeps each episode's totals, and none of its steps."""
 
-    def __init__(
-        self, costs: Sequence[CostSpec], metrics: Sequence[str], seed: int, deterministic: bool
-    ) -> None:
-        self._costs, self._metrics, self._seed, self.deterministic = costs, metrics, seed, deterministic
+    def __init__(self, problem: Problem, seed: int, deterministic: bool) -> None:
+        self._costs, self._metrics, self._info_keys = problem.costs, problem.metrics, problem.facts.info_keys
+        self.seed, self.deterministic = seed, deterministic
         self._totals: list[tuple[Array, ...]] = []
-        self._stretches = np.zeros(len(costs), dtype=int)
+        self._stretches = np.zeros(len(self._costs), dtype=int)
         self.episodes = 0
 
     def add(self, played: Rollout) -> None:
@@ -37,18 +37,18 @@ class Scorecard:
         self._stretches = np.maximum(self._stretches, longest_stretches(played.signals[:, 1:], played.t))
         self.episodes += len(played.lengths) + len(played.diverged_lengths)
 
-    def result(self, largest_step_costs: Mapping[str, float], info_keys: Sequence[str]) -> Evaluation:
+    def result(self, largest_step_costs: Mapping[str, float]) -> Evaluation:
         returns, costs, undiscounted, lengths, metrics = map(np.concatenate, zip(*self._totals, strict=True))
         diverged = self.episodes - len(returns)
         if not len(returns):
             raise SafePOError(
                 "The simulation diverged in every evaluation episode, so nothing shows the policy safe."
             )
-        warn_of_unreported(self._metrics, metrics, info_keys, "the evaluation")
+        warn_of_unreported(self._metrics, metrics, self._info_keys, "the evaluation")
         return Evaluation(
             episodes=self.episodes,
             mode="deterministic" if self.deterministic else "stochastic",
-            seed=self._seed,
+            seed=self.seed,
             diverged=diverged,
             return_=ReturnResult(**_summary(returns)),
             metrics={

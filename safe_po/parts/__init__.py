@@ -17,7 +17,7 @@ from safe_po.ops.line_search import line_search
 from safe_po.ops.moments import Moments
 from safe_po.ops.pid import PID
 from safe_po.parts.generator import RolloutGenerator
-from safe_po.rollout.episodes import Rollout
+from safe_po.rollout.collector import Rollout
 from safe_po.settings.algorithms import (
     ClipSettings,
     ConstrainedSettings,

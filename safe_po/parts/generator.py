@@ -14,6 +14,7 @@ from safe_po.acting.policy import Policy
 from safe_po.acting.scaling import Scaling
 from safe_po.algos.batch import Batch, build_batch, estimate_advantages
 from safe_po.environments.probe import probe
+from safe_po.environments.problem import Problem
 from safe_po.environments.spec import EnvSpec
 from safe_po.nets.categorical import CategoricalPolicy
 from safe_po.nets.flat import trainable
@@ -21,18 +22,17 @@ from safe_po.nets.gaussian import GaussianPolicy, SquashedGaussianPolicy
 from safe_po.nets.mlp import is_plain_mlp
 from safe_po.nets.snapshot import TorchPolicy, snapshot
 from safe_po.ops import Array
-from safe_po.rollout.collector import Request, Stream
-from safe_po.rollout.episodes import Rollout
-from safe_po.rollout.pool import CollectorPool, worker_count
+from safe_po.planning.resolver import Resolver
+from safe_po.rollout.collector import Request, Rollout, Stream
+from safe_po.rollout.workers import open_workers, worker_count
 from safe_po.settings.common import LearningSettings, RunSettings
-from safe_po.settings.constraints import Constraint, resolve_constraints
+from safe_po.settings.constraints import Constraint
 from safe_po.settings.fields import build
-from safe_po.settings.options import env_arguments
 from safe_po.system.errors import InputError
 
 
 class RolloutGenerator:
-    """Plays whole episodes in copies of an environment. Use it in a `with` block, which stops its workers.
+    """Plays whole episodes in `num_envs` environments. Use it in a `with` block, which stops its workers.
 
     A torch policy is given flat, unscaled observations: it has `inputs` inputs and `outputs` outputs.
     """
@@ -44,36 +44,36 @@ class RolloutGenerator:
         constraints: Sequence[Constraint] | None = None,
         env_arg: Any = None,
         max_episode_steps: int | None = None,
-        copies: int = 16,
+        num_envs: int | None = None,
+        copies: int | None = None,
         workers: int | None = None,
         gamma: float = 0.99,
         gae_lambda: float = 0.95,
     ) -> None:
-        run = build(RunSettings, {"max_episode_steps": max_episode_steps, "workers": workers})
-        self._learning = build(LearningSettings, {"copies": copies, "gamma": gamma, "gae_lambda": gae_lambda})
-        spec = EnvSpec(env, env_arguments([{"env_arg": env_arg}]), run.max_episode_steps)
+        """`copies` is another name for `num_envs`, which is 16 by default."""
+        given = {"env_arg": env_arg, "constraints": constraints, "max_episode_steps": max_episode_steps}
+        given |= {"workers": workers, "gamma": gamma, "gae_lambda": gae_lambda}
+        resolver = Resolver(given | {"num_envs": num_envs, "copies": copies})
+        run, self._learning = resolver.build(RunSettings), resolver.build(LearningSettings)
+        spec = EnvSpec(env, resolver.env_arguments(), run.max_episode_steps)
         self._facts = facts = probe(spec)
-        self._costs = resolve_constraints(
-            [{"constraints": constraints}],
-            facts.own_constraints,
-            gamma=gamma,
-            gae_lambda=gae_lambda,
-            need_limits=False,
-        )
+        self._costs = resolver.costs(facts.own_constraints)
         self.inputs, self.outputs = facts.observations.size, facts.head.layout.size
         self.names = tuple(cost.name for cost in self._costs)
-        copies, self._stack = self._learning.copies, ExitStack()
-        pool = CollectorPool(spec, self._costs, copies, worker_count(run.workers, copies))
-        self._pool = self._stack.enter_context(pool)
+        problem = Problem(env=spec, facts=facts, costs=self._costs, metrics=())
+        num_envs, self._stack = self._learning.num_envs, ExitStack()
+        self._collect = self._stack.enter_context(
+            open_workers(problem, num_envs, worker_count(run.workers, num_envs))
+        )
 
     def collect(
         self, policy: Policy | TorchPolicy, steps: int = 1, *, seed: int = 0, deterministic: bool = False
     ) -> Rollout:
-        """About `steps` steps, and at least an episode per copy. The workers never change the result."""
-        run, copies = build(RunSettings, {"steps": steps, "seed": seed}), self._pool.copies
+        """About `steps` steps, and at least an episode per environment. Workers never change the result."""
+        run, num_envs = build(RunSettings, {"steps": steps, "seed": seed}), self._learning.num_envs
         stream = (run.seed, Stream.TRAINING, 0)
-        return self._pool.collect(
-            Request(self._actor(policy), stream, copies, run.steps / copies, None, deterministic)
+        return self._collect(
+            Request(self._actor(policy), stream, num_envs, run.steps / num_envs, None, deterministic)
         )
 
     def batch(

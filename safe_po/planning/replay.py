@@ -1,4 +1,4 @@
-"""A stored policy set up to play again: in its own environment and under its own limits, or in others."""
+"""The plan for playing a stored policy again: in its own environment and limits, or in others."""
 
 import warnings
 from dataclasses import dataclass
@@ -8,54 +8,49 @@ from typing import Any
 
 from safe_po.acting.actor import Actor, network_needed
 from safe_po.environments.probe import EnvFacts, probe
+from safe_po.environments.problem import Problem
 from safe_po.environments.spec import EnvSpec
+from safe_po.planning.resolver import Resolver
 from safe_po.runs.run import Run
 from safe_po.settings.common import LearningSettings, RunSettings
-from safe_po.settings.constraints import NOT_STORED, OWN_COST, CostSpec, resolve_constraints
-from safe_po.settings.fields import build
-from safe_po.settings.metrics import resolve_metrics
-from safe_po.settings.options import Options, env_arguments, same_environment
+from safe_po.settings.constraints import NOT_STORED, OWN_COST
+from safe_po.settings.environment import same_environment
+from safe_po.settings.fields import Options
 from safe_po.system import references
 from safe_po.system.errors import InputError, SafePOWarning
 from safe_po_envs.tasks import TASKS
 
 
 @dataclass(frozen=True, kw_only=True)
-class Trial:
+class ReplayPlan:
     run: Run
     actor: Actor
-    env: EnvSpec
-    facts: EnvFacts
-    costs: list[CostSpec]
-    metrics: tuple[str, ...]
+    problem: Problem
     largest_step_costs: dict[str, float]  # seen in training
     settings: RunSettings
-    copies: int
+    num_envs: int
 
 
-def prepare_trial(run: Run | str | PathLike[str], best: bool, given: Options) -> Trial:
+def plan_replay(run: Run | str | PathLike[str], best: bool, given: Options) -> ReplayPlan:
     """What is not None in `given` overrides the run's own. This imports the code that the run names."""
     run = run if isinstance(run, Run) else Run(run)
-    stored, given = run._stored(best), {key: value for key, value in given.items() if value is not None}
-    layers = [run._options() | {"workers": None}, given]
-    merged = layers[0] | given
-    settings, learning = build(RunSettings, merged), build(LearningSettings, merged)
-    if merged.get("env") is None:
+    stored, resolver = run._stored(best), Resolver(given, file=run._options() | {"workers": None})
+    settings, network = resolver.build(RunSettings), resolver.values.get("network")
+    if resolver.values.get("env") is None:
         raise environment_needed(run.path, "evaluate(run, env=…) from Python, or --env file.py:make_env")
-    if merged.get("network") == NOT_STORED:
+    if network == NOT_STORED:
         raise network_needed()
-    env = EnvSpec(merged["env"], env_arguments(layers), settings.max_episode_steps)
+    env = EnvSpec(resolver.values["env"], resolver.env_arguments(), settings.max_episode_steps)
     facts = probe(env)
     facts.require_fit(stored.actor)
-    trained_in = layers[0].get("env") or run.config.get("env_name")
+    trained_in = resolver.file.get("env") or run.config.get("env_name")
     is_elsewhere = not same_environment(env.source, trained_in)
-    if is_elsewhere or ("env" in given and not facts.own_constraints):
-        layers[0]["constraints"] = _carried_over(layers[0]["constraints"], trained_in, env, facts)
-    costs = resolve_constraints(
-        layers, facts.own_constraints, gamma=learning.gamma, gae_lambda=learning.gae_lambda, need_limits=False
+    if is_elsewhere or ("env" in resolver.flags and not facts.own_constraints):
+        resolver.file["constraints"] = _carried_over(resolver.file["constraints"], trained_in, env, facts)
+    costs = resolver.costs(facts.own_constraints)
+    references.warn_of_changes(
+        run.config.get("files", {}), [env.source, network, *(cost.cost for cost in costs)]
     )
-    in_use = [env.source, merged.get("network"), *(cost.cost for cost in costs)]
-    references.warn_of_changes(run.config.get("files", {}), in_use)
     # What training saw of a cost says nothing of another function, or of another environment's info.
     is_changed = is_elsewhere or env.arguments != run.config.get("env_arg")
     trained_on = {
@@ -68,16 +63,13 @@ def prepare_trial(run: Run | str | PathLike[str], best: bool, given: Options) ->
         for cost in costs
         if trained_on.get(cost.name) in (NOT_STORED, references.reference_to(cost.cost) or NOT_STORED)
     }
-    return Trial(
+    return ReplayPlan(
         run=run,
-        actor=stored.actor.with_network(merged.get("network")),
-        env=env,
-        facts=facts,
-        costs=costs,
-        metrics=resolve_metrics(layers),
+        actor=stored.actor.with_network(network),
+        problem=Problem(env=env, facts=facts, costs=costs, metrics=resolver.metrics()),
         largest_step_costs=largest_step_costs,
         settings=settings,
-        copies=learning.copies,
+        num_envs=resolver.build(LearningSettings).num_envs,
     )
 
 

@@ -4,18 +4,21 @@ import json
 import os
 import warnings
 from dataclasses import replace
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from loky import cpu_count
 
 from safe_po.environments.probe import EnvFacts
-from safe_po.planning.plan import Plan, make_plan
+from safe_po.planning.plan import Plan
+from safe_po.planning.replay import environment_needed
+from safe_po.planning.resolver import Resolver
+from safe_po.planning.training import make_plan
 from safe_po.runs import files
-from safe_po.runs.run import Run, finished_run, read_config
+from safe_po.runs.run import Run, checkpointed_steps, finished_run, read_config
 from safe_po.settings.constraints import NOT_STORED
-from safe_po.settings.fields import checked, flag
-from safe_po.settings.options import Options, settings_file
+from safe_po.settings.fields import Count, Options, checked, shown
 from safe_po.system import paths, references
 from safe_po.system.errors import InputError, SafePOWarning
 
@@ -26,28 +29,45 @@ _CODE = ("algo", "env", "network")
 
 def plan_run(options: Options, facts: EnvFacts | None = None) -> Plan:
     """A new run's plan, or with `resume`, that of the run in `out` if there is one."""
-    given = settings_file(options) | {key: value for key, value in options.items() if value is not None}
-    if checked("--resume", bool, given.get("resume", False)):
-        if checked("--overwrite", bool, given.get("overwrite", False)):
+    resolver = Resolver(options)
+    if resolver.checked("resume", bool, False):
+        if resolver.checked("overwrite", bool, False):
             raise InputError("--resume keeps a run and --overwrite replaces it. Give one of them.")
-        if "out" not in given:
+        if "out" not in resolver.values:
             raise InputError("--resume needs --out, the folder in which to look for the run.")
-        folder = checked("--out", Path, given["out"]).expanduser()
+        folder = resolver.checked("out", Path).expanduser()
         if (folder / files.CONFIG).exists():
-            return plan_continued(folder, read_config(folder), options, facts)
+            return _plan_continued(folder, read_config(folder), options, facts)
     return make_plan(options, facts)
 
 
-def plan_continued(folder: Path, stored: Options, options: Options, facts: EnvFacts | None = None) -> Plan:
+def plan_resume(run: Run | str | PathLike[str], steps: Any, options: Options) -> Plan | Run:
+    """The plan for `resume`. A run with nothing left to do is given itself, and its code is not imported."""
+    folder = run.path if isinstance(run, Run) else checked("RUN", Path, run).expanduser()
+    stored = read_config(folder)
+    total = stored["steps"] if steps is None else checked("--steps", Count, steps)
+    if total < stored["steps"] and total <= (done := checkpointed_steps(folder)):
+        raise InputError(f"--steps is the new total, and {folder} has {done:,} already. Give more than that.")
+    if total == stored["steps"] and (finished := finished_run(folder)):
+        return run._reopened() if isinstance(run, Run) else finished
+    kept = run._options() if isinstance(run, Run) else {}
+    code = {key: kept[key] for key in (*_CODE, "constraints") if key in kept}
+    options = dict(Resolver(options, file=code).values)
+    if not (stored["env"] or options.get("env")):
+        raise environment_needed(folder, "resume(run, env=…) from Python, or `train --resume` with --env")
+    return _plan_continued(folder, stored | {"steps": total}, options)
+
+
+def _plan_continued(folder: Path, stored: Options, options: Options, facts: EnvFacts | None = None) -> Plan:
     """`options` may repeat the `stored` settings, bring their code again, and raise the steps."""
     has_checkpoint = (folder / files.CHECKPOINT).exists()
     # The machine may be another one now, and the run that this one started from may be gone.
     workers = None if options.get("ray") else min(stored.get("workers") or cpu_count(), cpu_count())
-    beneath = stored | {"workers": workers} | ({"init": None} if has_checkpoint else {})
-    plan = make_plan(options | {"out": folder}, facts, beneath)
+    continued = stored | {"workers": workers} | ({"init": None} if has_checkpoint else {})
+    plan = make_plan(options | {"out": folder}, facts, continued)
     plan = replace(plan, run=replace(plan.run, steps=max(plan.run.steps, stored["steps"])))
     fresh = json.loads(json.dumps(plan.config()))
-    init = options.get("init") or settings_file(options).get("init")
+    init = Resolver(options).values.get("init")
     init = init.path if isinstance(init, Run) else init and checked("--init", Path, init)
     _require_same_settings(
         folder, stored, fresh | {"init": str(paths.at_home(init)) if init else stored.get("init")}
@@ -109,7 +129,7 @@ def _by_flag(config: Options) -> dict[str, Any]:
     settings["algo"] = config.get("algo_name") or config["algo"]
     settings["init"] = config.get("init") and os.path.realpath(config["init"])
     constraints = settings.pop("constraints")
-    labelled = {flag(key): _wherever(value) if key in _CODE else value for key, value in settings.items()}
+    labelled = {shown(key): _wherever(value) if key in _CODE else value for key, value in settings.items()}
     for each in constraints:
         labelled |= {f"for {each['name']!r} the {key}": _wherever(value) for key, value in each.items()}
     return labelled | {"the costs": [each["name"] for each in constraints]}

@@ -7,9 +7,10 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from safe_po.evaluation.sampled import evaluate_actor
-from safe_po.planning.replay import prepare_trial
-from safe_po.rollout.pool import CollectorPool, worker_count
+from safe_po.evaluation.sampled import fill
+from safe_po.evaluation.scorecard import Scorecard
+from safe_po.planning.replay import plan_replay
+from safe_po.rollout.workers import open_workers, worker_count
 from safe_po.runs.results import Evaluation
 from safe_po.runs.run import Run
 from safe_po.settings.common import MAX_EVAL_EPISODES
@@ -45,22 +46,12 @@ def evaluate(
     episodes = checked("--episodes", Annotated[Count, Field(le=MAX_EVAL_EPISODES)], episodes)
     given = {"env": env, "env_arg": env_arg, "seed": seed, "max_episode_steps": max_episode_steps}
     given |= {"constraints": constraints, "cost": cost, "limit": limit, "discount": discount, "worst": worst}
-    trial = prepare_trial(run, best, given | {"metric": metric, "network": network, "workers": workers})
-    copies = min(trial.copies, episodes)
-    workers = worker_count(trial.settings.workers, copies)
+    plan = plan_replay(run, best, given | {"metric": metric, "network": network, "workers": workers})
+    num_envs = min(plan.num_envs, episodes)
+    scorecard = Scorecard(plan.problem, plan.settings.seed, deterministic)
     with (
-        CollectorPool(trial.env, trial.costs, copies, workers, trial.metrics) as pool,
+        open_workers(plan.problem, num_envs, worker_count(plan.settings.workers, num_envs)) as collect,
         open_display(quiet) as display,
     ):
-        result = evaluate_actor(
-            trial.actor,
-            pool,
-            trial.costs,
-            trial.largest_step_costs,
-            trial.facts.info_keys,
-            display,
-            episodes=episodes,
-            seed=trial.settings.seed,
-            deterministic=deterministic,
-        )
-    return replace(result, best=bool(best))
+        fill(scorecard, plan.actor, collect, episodes, num_envs, display)
+    return replace(scorecard.result(plan.largest_step_costs), best=bool(best))

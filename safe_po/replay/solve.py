@@ -11,9 +11,9 @@ from safe_po.environments.probe import probe
 from safe_po.environments.spec import EnvSpec
 from safe_po.evaluation.exact import TABLES, action_probabilities, exact_problem, impossible, limits_of
 from safe_po.ops import Array
-from safe_po.planning.replay import prepare_trial
+from safe_po.planning.replay import plan_replay
+from safe_po.planning.resolver import Resolver
 from safe_po.runs.run import Run
-from safe_po.settings.constraints import resolve_constraints
 from safe_po.system.errors import InputError, suggest
 
 
@@ -81,15 +81,14 @@ def solve(
     if env.task_name:
         if deterministic or best or network:
             raise InputError("--deterministic, --best and --network are for a run. Name one, not a task.")
-        own = probe(env).own_constraints
-        costs = resolve_constraints([given], own, gamma=1.0, gae_lambda=1.0, need_limits=False)
+        costs = Resolver(given).costs(probe(env).own_constraints)
     elif not isinstance(target, Run) and not Path(target).expanduser().exists():
         raise InputError(
             f"{target} is neither a task nor a run.{suggest(str(target), TABLES)} {_WHAT_IS_SOLVED}"
         )
     else:
-        trial = prepare_trial(target, best, given | {"network": network})
-        env, costs, actor = trial.env, trial.costs, trial.actor
+        plan = plan_replay(target, best, given | {"network": network})
+        env, costs, actor = plan.problem.env, plan.problem.costs, plan.actor
     exact = exact_problem(env, costs)
     if exact is None:
         raise InputError(f"{env.name}, with these costs, is no tabular problem. {_WHAT_IS_SOLVED}")

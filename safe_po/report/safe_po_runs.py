@@ -15,7 +15,7 @@ from safe_po.runs.table import column, parse_table, read_bytes
 from safe_po.settings.algorithms import ALGORITHMS
 from safe_po.settings.common import LearningSettings
 from safe_po.settings.fields import Finite, Share
-from safe_po.settings.options import WHEN_UNSTATED
+from safe_po.settings.files import WHEN_UNSTATED
 from safe_po.system import references
 from safe_po.system.errors import InputError
 

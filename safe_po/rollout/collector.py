@@ -1,37 +1,23 @@
-"""One process's share of a rollout: its environment copies, stepped together."""
+"""Request -> Rollout: whole episodes from one process's environments, stepped together."""
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from enum import IntEnum
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
 from safe_po.acting.actor import Actor
+from safe_po.environments import faults
 from safe_po.environments.costs import CostMeter, info_key
 from safe_po.environments.metrics import MetricMeter
-from safe_po.environments.spec import EnvSpec
+from safe_po.environments.problem import Problem
 from safe_po.ops import Array
-from safe_po.rollout.episodes import Rollout
-from safe_po.settings.constraints import CostSpec
-from safe_po.system.errors import InputError
-from safe_po_envs.batch import Copies, Outcome
+from safe_po_envs.batch import Envs
 from safe_po_envs.physics import mujoco_log
 
-ENDLESS = 100_000  # an episode this long, with no time limit, is taken never to end
-_NO_TIME_LIMIT = (
-    f"An episode had not ended after {ENDLESS:,} steps, so the environment seems to have no time limit. "
-    "Set one with --max-episode-steps."
-)
 _NOISE_BLOCK = 250
-
-_Tick = tuple[list[int], Array, Array, Array, Array]  # the copies playing, obs, samples, rewards, costs
-
-
-Watcher = Callable[
-    [Copies, Array], None
-]  # after each step, with the rewards and costs [copies playing, 1 + K]
 
 
 class Stream(IntEnum):
@@ -45,120 +31,138 @@ class Stream(IntEnum):
 @dataclass(frozen=True)
 class Request:
     actor: Actor
-    stream: tuple[int, ...]  # with a copy's number, seeds all that is random in that copy
-    copies: int  # how many play, counted from copy 0
-    quota: float = 0.0  # steps per copy; each plays one episode at least
-    typical_length: float | None = None  # if None, each copy goes by its own last episode
+    stream: tuple[int, ...]  # with an environment's number, seeds all that is random in it
+    num_envs: int  # how many play, counted from number 0
+    quota: float = 0.0  # steps per environment; each plays one episode at least
+    typical_length: float | None = None  # if None, each goes by its own last episode
     deterministic: bool = False
 
 
-class _Ending(NamedTuple):
-    copy: int
-    length: int
-    terminated: bool
-    diverged: bool
-    final_obs: Array
-    metrics: list[float]
+@dataclass(frozen=True)
+class Rollout:
+    """Whole episodes end to end, by environment and then by time. Any that diverged is left out."""
+
+    obs: Array  # [N, observations], raw
+    samples: Array  # [N, actions], before clipping and mapping onto the bounds
+    signals: Array  # [N, 1 + K]: the reward, then each cost
+    lengths: Array  # [episodes]
+    terminated: Array  # [episodes]; the others were truncated
+    final_obs: Array  # [episodes, observations]
+    metrics: Array  # [episodes, metrics]; NaN where an episode never reported one
+    diverged_lengths: Array  # of the episodes left out
+
+    @classmethod
+    def join(cls, parts: Sequence["Rollout"]) -> "Rollout":
+        return cls(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)))
+
+    @property
+    def steps(self) -> int:
+        """All that were taken, learnt from or not."""
+        return int(self.lengths.sum() + self.diverged_lengths.sum())
+
+    @property
+    def starts(self) -> Array:
+        return np.cumsum(self.lengths) - self.lengths
+
+    @property
+    def t(self) -> Array:
+        """Each step's place in its episode."""
+        return np.arange(len(self.obs)) - np.repeat(self.starts, self.lengths)
+
+    def returns(self) -> Array:
+        return np.add.reduceat(self.signals[:, 0], self.starts)
+
+    def time_weights(self, discounts: Sequence[float]) -> Array:
+        return np.array(discounts) ** self.t[:, None]
+
+    def episode_costs(self, discounts: Sequence[float] | None = None) -> Array:
+        """[episodes, K]."""
+        weights = 1.0 if discounts is None else self.time_weights(discounts)
+        return np.add.reduceat(weights * self.signals[:, 1:], self.starts)
+
+
+Collect = Callable[[Request], Rollout]
 
 
 class Collector:
-    def __init__(
-        self, env: EnvSpec, costs: Sequence[CostSpec], metrics: Sequence[str], numbers: Sequence[int]
-    ) -> None:
-        """`numbers` are these copies' places among all the run's copies."""
-        self._numbers = numbers
-        self._copies = env.open(len(numbers), contact_forces=not all(map(info_key, costs)))
-        self._meter = CostMeter(costs, self._copies.observation_space, self._copies.physics, numbers)
-        self._metrics = MetricMeter(metrics, numbers)
+    def __init__(self, problem: Problem, numbers: Sequence[int]) -> None:
+        """`numbers` are these environments' places among all the run's."""
+        self._numbers, self._keys = numbers, [info_key(cost) or "" for cost in problem.costs]
+        self.envs: Envs = problem.env.open(len(numbers), contact_forces=not all(self._keys))
+        self._metrics = MetricMeter(problem.metrics, numbers) if problem.metrics else None
+        self._costs = None
+        if not problem.has_only_built_in_costs:
+            self._costs = CostMeter(problem.costs, self.envs.observation_space, self.envs.physics, numbers)
 
     def close(self) -> None:
-        self._copies.close()
+        self.envs.close()
 
-    def collect(self, request: Request, watch: Watcher | None = None) -> Rollout:
-        with mujoco_log(console=False):  # divergence is counted and reported here instead
-            return _assemble(*self._play(request, watch))
-
-    def _play(self, request: Request, watch: Watcher | None) -> tuple[list[_Tick], list[_Ending]]:
-        actor, copies = request.actor, self._copies
-        numbers = [number for number in self._numbers if number < request.copies]
+    @mujoco_log(console=False)  # divergence is counted and reported here instead
+    def collect(self, request: Request, watch: Callable[[Array], None] | None = None) -> Rollout:
+        """`watch` is given the rewards and costs of each step, [environments playing, 1 + K]."""
+        actor, envs = request.actor, self.envs
+        numbers = [number for number in self._numbers if number < request.num_envs]
         rngs = [np.random.default_rng((*request.stream, number)) for number in numbers]
-        playing = list(range(len(numbers)))
-        obs = np.array([self._reset(copy, rngs[copy]) for copy in playing])
-        t = [0] * len(playing)
-        last_t = (copies.horizon or ENDLESS) - 1
-        noise = np.zeros((0, len(playing)))  # [ticks, copies playing, outputs], drawn in blocks
-        ticks: list[_Tick] = []
-        endings: list[_Ending] = []
+        playing, t = list(range(len(numbers))), [0] * len(numbers)
+        obs = np.array([self._reset(index, rngs[index]) for index in playing])
+        last_t = (envs.horizon or faults.ENDLESS) - 1
+        noise = np.zeros((0, len(playing)))  # [steps, environments playing, outputs], drawn in blocks
+        steps: list[tuple[Any, ...]] = []
+        endings: list[tuple[Any, ...]] = []
         while playing:
-            outputs = actor.network(obs, numbers, request.copies)
+            outputs = actor.network(obs, numbers, request.num_envs)
             if not request.deterministic:
-                if len(ticks) % _NOISE_BLOCK == 0:
-                    noise = np.stack([actor.noise(rngs[copy], _NOISE_BLOCK) for copy in playing], axis=1)
-                outputs += noise[len(ticks) % _NOISE_BLOCK]
+                if len(steps) % _NOISE_BLOCK == 0:
+                    noise = np.stack([actor.noise(rngs[index], _NOISE_BLOCK) for index in playing], axis=1)
+                outputs += noise[len(steps) % _NOISE_BLOCK]
             samples = actor.head.samples(outputs)
             actions = actor.head.actions(samples)
-            outcome = copies.step(playing, actions)
+            outcome = envs.step(playing, actions)
             if not math.isfinite(np.vdot(outcome.obs, outcome.obs) + sum(outcome.reward.tolist())):
-                self._require_finite_step(outcome, playing, t)
+                faults.require_finite_step(outcome, numbers, t)
             truncated = [cut or time >= last_t for cut, time in zip(outcome.truncated, t, strict=True)]
-            costs = self._meter.measure(playing, t, obs, actions, outcome, truncated)
-            self._metrics.measure(playing, t, outcome)
-            ticks.append((playing, obs, samples, outcome.reward, costs))
+            if self._costs:
+                signals = outcome.reward, *self._costs.measure(playing, t, obs, actions, outcome, truncated).T
+            else:
+                signals = outcome.reward, *[outcome.costs[key] for key in self._keys]
+            if self._metrics:
+                self._metrics.measure(playing, t, outcome)
             if watch:
-                watch(copies, np.column_stack((outcome.reward, costs)))
+                watch(np.column_stack(signals))
+            steps.append((playing, obs, samples, *signals))
             obs, t = outcome.obs, [time + 1 for time in t]
             if not any(outcome.terminated + truncated + outcome.diverged):
                 continue
 
             going_on = []
-            for row, (copy, length) in enumerate(zip(playing, t, strict=True)):
+            for row, (index, length) in enumerate(zip(playing, t, strict=True)):
                 terminated, diverged = outcome.terminated[row], outcome.diverged[row]
                 if terminated or truncated[row] or diverged:
-                    if copies.horizon is None and length >= ENDLESS:
-                        raise InputError(_NO_TIME_LIMIT)
-                    metrics = self._metrics.finish(copy)
-                    endings.append(_Ending(copy, length, terminated, diverged, obs[row].copy(), metrics))
-                    if len(ticks) + (request.typical_length or length) / 2 > request.quota:
+                    if envs.horizon is None and length >= faults.ENDLESS:
+                        raise faults.endless_episode()
+                    metrics = self._metrics.finish(index) if self._metrics else []
+                    endings.append((index, length, terminated, diverged, obs[row].copy(), metrics))
+                    if len(steps) + (request.typical_length or length) / 2 > request.quota:
                         continue
-                    obs[row], t[row] = self._reset(copy, rngs[copy]), 0
+                    obs[row], t[row] = self._reset(index, rngs[index]), 0
                 going_on.append(row)
             if len(going_on) < len(playing):
                 playing, numbers, t = ([rows[row] for row in going_on] for rows in (playing, numbers, t))
                 obs, noise = obs[going_on], noise[:, going_on]
-        return ticks, endings
+        return _in_order(steps, endings)
 
-    def _reset(self, copy: int, rng: np.random.Generator) -> Array:
-        obs = self._copies.reset(copy, rng)
-        self._require_finite("observation", obs, copy, "at the reset")
+    def _reset(self, index: int, rng: np.random.Generator) -> Array:
+        if not np.isfinite(obs := self.envs.reset(index, rng)).all():
+            raise faults.not_finite("observation", obs, self._numbers[index], "at the reset")
         return obs
 
-    def _require_finite_step(self, outcome: Outcome, playing: list[int], t: list[int]) -> None:
-        for row, copy in enumerate(playing):
-            if not outcome.diverged[row]:
-                self._require_finite("observation", outcome.obs[row], copy, f"at step {t[row]}")
-                self._require_finite("reward", outcome.reward[row], copy, f"at step {t[row]}")
 
-    def _require_finite(self, signal: str, values: Array, copy: int, when: str) -> None:
-        if not np.isfinite(values).all():
-            raise InputError(
-                f"The {signal} is {'NaN' if np.isnan(values).any() else 'infinite'} {when} of environment "
-                f"copy {self._numbers[copy]}. Make the environment give finite numbers."
-            )
-
-
-def _assemble(ticks: list[_Tick], endings: list[_Ending]) -> Rollout:
-    """From the order in which steps were taken to the order of copies."""
-    owners, obs, samples, rewards, costs = (np.concatenate(column) for column in zip(*ticks, strict=True))
-    endings = sorted(endings, key=lambda ending: ending.copy)
+def _in_order(steps: list[tuple[Any, ...]], endings: list[tuple[Any, ...]]) -> Rollout:
+    """From the order in which steps were taken to the order of environments."""
+    owners, obs, samples, *signals = map(np.concatenate, zip(*steps, strict=True))
+    endings.sort(key=lambda ending: ending[0])
     _, lengths, terminated, diverged, final_obs, metrics = map(np.array, zip(*endings, strict=True))
     order = np.argsort(owners, kind="stable")[np.repeat(~diverged, lengths)]
-    return Rollout(
-        obs=obs[order],
-        samples=samples[order],
-        signals=np.column_stack((rewards, costs))[order],
-        lengths=lengths[~diverged],
-        terminated=terminated[~diverged],
-        final_obs=final_obs[~diverged],
-        metrics=metrics[~diverged],
-        diverged_lengths=lengths[diverged],
-    )
+    per_step = (column[order] for column in (obs, samples, np.column_stack(signals)))
+    per_episode = (column[~diverged] for column in (lengths, terminated, final_obs, metrics))
+    return Rollout(*(*per_step, *per_episode, lengths[diverged]))

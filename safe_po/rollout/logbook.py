@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from safe_po.environments.costs import CostMeter, info_key
+from safe_po.environments.faults import ENDLESS
 from safe_po.environments.metrics import MetricMeter
 from safe_po.environments.spaces import observation_layout
 from safe_po.ops import Array
-from safe_po.rollout.collector import ENDLESS
-from safe_po.rollout.episodes import Rollout
+from safe_po.rollout.collector import Rollout
 from safe_po.settings.constraints import CostSpec
 from safe_po.system.errors import InputError, suggest
 from safe_po_envs.batch import Outcome

@@ -11,7 +11,7 @@ from safetensors.numpy import save
 
 from safe_po.ops import Array
 from safe_po.runs import files
-from safe_po.settings.options import FORMAT_VERSION
+from safe_po.settings.files import FORMAT_VERSION
 from safe_po.system.errors import InputError
 
 _BEST_POLICY = "best_policy"

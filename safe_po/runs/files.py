@@ -19,7 +19,7 @@ from safe_po.acting.layout import Choices, Layout, Numbers
 from safe_po.acting.scaling import Scaling
 from safe_po.ops import Array
 from safe_po.settings.fields import checked
-from safe_po.settings.options import FORMAT_VERSION, require_format
+from safe_po.settings.files import FORMAT_VERSION, require_format
 from safe_po.system.errors import InputError
 
 CONFIG = "config.json"

@@ -15,7 +15,8 @@ from safe_po.runs.checkpoint import Checkpoint
 from safe_po.runs.results import Evaluation, evaluation_from_dict
 from safe_po.runs.trouble import troubles
 from safe_po.settings.constraints import Cost
-from safe_po.settings.options import Options, read_settings
+from safe_po.settings.fields import Options
+from safe_po.settings.files import read_settings
 from safe_po.system.errors import InputError
 
 if TYPE_CHECKING:

@@ -55,7 +55,7 @@ class RunSettings:
 @dataclass(frozen=True)
 class LearningSettings:
     copies: Annotated[Count, Field(le=256)] = setting(
-        16, "environment copies (default: 8 to 16, as many as a batch holds whole episodes)"
+        16, "environments that play at once (default: 8 to 16, as many as a batch holds whole episodes)"
     )
     batch_size: Annotated[Count, Field(le=1_000_000)] = setting(
         16_000, "mean steps per update (default: a 60th of --steps, from 2,000 to 16,000)"
@@ -78,6 +78,10 @@ class LearningSettings:
     critic_lr: Positive = setting(1e-3, "the critics' Adam step size")
     critic_epochs: Count = setting(3, "the critics' passes over each batch")
     critic_minibatch: Count = setting(512, "samples per critic step")
+
+    @property
+    def num_envs(self) -> int:
+        return self.copies
 
 
 def sized_defaults(

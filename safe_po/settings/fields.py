@@ -9,6 +9,10 @@ from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError
 from safe_po.system.errors import InputError
 
 T = TypeVar("T")
+Options = dict[str, Any]
+
+# The field's words for two settings. Runs, sweeps' folders and public dataclasses keep the names on the left.
+NEW_NAMES = {"copies": "num_envs", "skip_silent": "skip_inactive"}
 
 
 def _number(value: Any) -> Any:
@@ -48,6 +52,11 @@ def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
+def shown(name: str) -> str:
+    """The flag as help and messages give it."""
+    return flag(NEW_NAMES.get(name, name))
+
+
 def checked(label: str, kind: Any, value: Any) -> Any:
     """`value` as the type `kind`; text is converted."""
     try:
@@ -61,7 +70,7 @@ def build(cls: type[T], values: Mapping[str, Any]) -> T:
     """An instance from those of `values` that are its fields."""
     kinds = get_type_hints(cls, include_extras=True)
     given = (name for name in field_names(cls) if name in values)
-    return cls(**{name: checked(flag(name), kinds[name], values[name]) for name in given})
+    return cls(**{name: checked(shown(name), kinds[name], values[name]) for name in given})
 
 
 def field_names(cls: Any) -> list[str]:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, get_type_hints
 
 from safe_po.environments.spec import EnvSpec
+from safe_po.planning.axes import Axis, axes_of
 from safe_po.report.reading import MAX_RUNS
 from safe_po.runs.run import Run
 from safe_po.settings.algorithms import ALGORITHMS
@@ -18,51 +19,13 @@ from safe_po.settings.constraints import (
     PER_COST_OPTIONS,
     as_list,
     as_table,
-    from_cost,
     require_cost,
 )
-from safe_po.settings.fields import checked, field_names, flag, none_if_named
-from safe_po.settings.options import Options, option_names, require_free_names, settings_file, unknown_option
-from safe_po.sweeps.axes import Axis, axes_of
+from safe_po.settings.fields import Options, checked, field_names, flag, none_if_named, shown
+from safe_po.settings.names import option_names, require_free_names, unknown_option
 from safe_po.sweeps.job import OF_THE_MACHINE, Job, job_at
 from safe_po.system import references
 from safe_po.system.errors import InputError, suggest
-
-
-def merged_options(given: Options) -> Options:
-    """What is given, over its file. A run's config.json has no alternatives, so each run replays it."""
-    given = {key: value for key, value in given.items() if value is not None}
-    in_file = settings_file(given)
-    if "format_version" in in_file:
-        in_file = {key: in_file[key] for key in ("algo", "env", "seed") if in_file.get(key) is not None}
-    else:
-        given.pop("config", None)
-    for layer in (in_file, given):
-        if "seeds" in layer and layer.setdefault("seed", layer["seeds"]) is not layer.pop("seeds"):
-            raise InputError("Both seed and seeds are given. Keep seeds.")
-    return in_file | given | {key: _merged(key, in_file[key], given[key]) for key in given if key in in_file}
-
-
-def _merged(key: str, in_file: Any, given: Any) -> Any:
-    """As for `train`, a flag replaces only what the file has under the same name."""
-    both = [*as_list(in_file), *as_list(given)]
-    if key == "metric":
-        return both
-    if key == "cost":
-        return list({from_cost(cost).name: cost for cost in both}.values())
-    if key == "constraints":
-        tables: dict[str, Options] = {}
-        for table in map(as_table, both):
-            tables.setdefault(table["name"], {}).update(table)
-        return list(tables.values())
-    if key != "env_arg" and key not in PER_COST_OPTIONS:
-        return given
-    by_name = {axis.name: axis.values for value in (in_file, given) for axis in axes_of({key: value})}
-    if None in by_name and len(by_name) > 1:
-        raise InputError(
-            f"The file and the flags both give {flag(key)}, once with no name. Name the constraint in both."
-        )
-    return by_name
 
 
 def jobs_of(options: Options, out: Path) -> list[Job]:
@@ -132,7 +95,7 @@ def _value(key: str, value: Any, kinds: Mapping[str, Any]) -> Any:
     if key in (*PER_COST_OPTIONS, "final_log_std") and none_if_named(str(value)) is None:
         return checked(flag(key), kinds[key], None) or "none"
     if key in kinds:
-        return checked("--seeds" if key == "seed" else flag(key), kinds[key], value)
+        return checked("--seeds" if key == "seed" else shown(key), kinds[key], value)
     if key == "env":
         EnvSpec(value).require_known()
     if key == "cost":

@@ -13,13 +13,14 @@ from pathlib import Path
 from typing import Any
 
 from safe_po.environments.spec import EnvSpec
+from safe_po.planning.axes import Axis
+from safe_po.planning.resolver import Resolver
 from safe_po.runs import files
 from safe_po.runs.run import Run, checkpointed_steps
 from safe_po.settings.common import RunSettings
 from safe_po.settings.constraints import PER_COST_OPTIONS, as_list
-from safe_po.settings.fields import flag
-from safe_po.settings.options import Options, read_settings, settings_file
-from safe_po.sweeps.axes import Axis
+from safe_po.settings.fields import Options, flag
+from safe_po.settings.files import read_settings
 from safe_po.system import references
 from safe_po.system.errors import InputError
 
@@ -35,7 +36,7 @@ class Job:
 
     @cached_property
     def steps(self) -> int:
-        return (settings_file(self.options) | self.options).get("steps", RunSettings.steps)
+        return Resolver(self.options).values.get("steps", RunSettings.steps)
 
     def steps_done(self) -> int:
         with suppress(InputError):  # the run itself will say what is wrong

@@ -9,10 +9,10 @@ from typing import Any
 
 from safe_po.cluster.bundle import Bundle
 from safe_po.cluster.connection import Cluster, NodeLostError
+from safe_po.planning.resolver import Resolver
 from safe_po.runs import files, tensorboard
 from safe_po.runs.lock import FolderLock
 from safe_po.runs.run import read_config
-from safe_po.settings.options import settings_file
 from safe_po.sweeps.job import Job
 from safe_po.sweeps.local import Event, RunProcess, recipe_of
 from safe_po.system.errors import SafePOError, SafePOWarning
@@ -144,8 +144,8 @@ def bundle_for(jobs: Sequence[Job]) -> Bundle:
     code: dict[Any, Any] = {}
     values, named = set(), set()
     for job in jobs:
-        replayed = settings_file(job.options)
-        options = replayed | job.options
+        resolver = Resolver(job.options)
+        replayed, options = resolver.file, resolver.values
         inherited = options.get("init") and read_config(Path(options["init"])).get("network")
         others = [
             inherited,
@@ -155,7 +155,7 @@ def bundle_for(jobs: Sequence[Job]) -> Bundle:
         code |= {each if isinstance(each, str) else id(each): each for each in (*job.code, *others) if each}
         arguments = replayed.get("env_arg", {}) | job.options.get("env_arg", {})
         values |= {value for value in arguments.values() if isinstance(value, str)}
-        named |= {options[key] for key in ("config", "scaling") if isinstance(options.get(key), Path)}
+        named |= {job.options[key] for key in ("config", "scaling") if isinstance(job.options.get(key), Path)}
         if options.get("init"):
             named |= {Path(options["init"], name) for name in (files.CONFIG, files.POLICY)}
     return Bundle.of(code.values(), values, filter(Path.is_file, named))

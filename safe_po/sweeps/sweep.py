@@ -11,13 +11,13 @@ from typing import Any
 
 from safe_po.cluster.connection import connect
 from safe_po.environments.spec import EnvSpec
-from safe_po.planning.plan import make_plan
+from safe_po.planning.resolver import Resolver
+from safe_po.planning.training import make_plan
 from safe_po.report.comparison import Comparison, compare, earlier_figures
 from safe_po.runs.lock import FolderLock
 from safe_po.runs.run import Run, finished_run
-from safe_po.settings.fields import checked
-from safe_po.settings.options import Options
-from safe_po.sweeps.grid import jobs_of, merged_options
+from safe_po.settings.fields import Options, checked
+from safe_po.sweeps.grid import jobs_of
 from safe_po.sweeps.job import Job
 from safe_po.sweeps.local import Failure, LocalRunner
 from safe_po.sweeps.remote import RayRunner, bundle_for
@@ -72,7 +72,7 @@ def sweep(
     Runs that `out` holds are skipped or resumed. One that fails is listed in the result, not raised.
     """
     given = {"algo": algo, "env": env, "seeds": seeds, "out": out, "ray": ray, "dry_run": dry_run}
-    options = merged_options(given | options)
+    options = Resolver(given | options).alternatives()
     result = carry_out_sweep(options)
     if not (options.get("quiet") or result.commands):
         print(result, file=sys.stderr)

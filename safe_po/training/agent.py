@@ -11,16 +11,15 @@ import numpy as np
 from safe_po.environments.probe import EnvFacts
 from safe_po.environments.spaces import action_head, observation_layout, observation_ranges
 from safe_po.evaluation.scorecard import Scorecard
+from safe_po.planning.resolver import Resolver
 from safe_po.planning.resuming import is_done, plan_run
-from safe_po.rollout.collector import Stream
-from safe_po.rollout.episodes import Rollout
+from safe_po.rollout.collector import Rollout, Stream
 from safe_po.rollout.logbook import Logbook
 from safe_po.runs.run import Run
 from safe_po.runs.writer import RunWriter
 from safe_po.settings.choice import choose_algorithm
 from safe_po.settings.constraints import OWN_COST, Constraint, as_list
-from safe_po.settings.fields import checked
-from safe_po.settings.options import Options
+from safe_po.settings.fields import NEW_NAMES, Options, checked
 from safe_po.system.errors import InputError
 from safe_po.system.references import INFO_PREFIX
 from safe_po.training.trainer import Trainer
@@ -52,8 +51,10 @@ class Agent:
         name: str = "external",
         **options: Any,
     ) -> None:
-        for key in options.keys() & _OF_OUR_LOOP:
-            raise InputError(f"An Agent takes no {key}, since the loop is yours. Leave it out.")
+        for key in Resolver(options | {"algo": algo}).flags.keys() & _OF_OUR_LOOP:
+            raise InputError(
+                f"An Agent takes no {NEW_NAMES.get(key, key)}, since the loop is yours. Leave it out."
+            )
         if not (constraints or "cost" in options) and (
             "limit" in options or choose_algorithm(algo).constrained
         ):
@@ -70,7 +71,9 @@ class Agent:
         given: Options = {"algo": algo, "env": _Outside(name), "workers": 1, "copies": 1}
         given["constraints"] = list(map(_with_cost, as_list(constraints))) or None
         self._plan = plan = plan_run(options | given, facts)
-        self._logbook = Logbook(observation_space, plan.costs, plan.metrics, plan.run.max_episode_steps)
+        self._logbook = Logbook(
+            observation_space, plan.problem.costs, plan.problem.metrics, plan.run.max_episode_steps
+        )
         self._writer = RunWriter(plan.out, plan.config(), plan.existing)
         self._was_done = self._is_closed = is_done(plan)
         if self._was_done:
@@ -78,8 +81,7 @@ class Agent:
         self._trainer = Trainer(plan, self._writer)
         self._batch: list[Rollout] = []
         self._scorecards = [
-            Scorecard(plan.costs, plan.metrics, plan.run.seed, deterministic)
-            for deterministic in (False, True)
+            Scorecard(plan.problem, plan.run.seed, deterministic) for deterministic in (False, True)
         ]
         self._rng = self._stream()
         if self._trainer.is_finished and not plan.run.eval_episodes:
@@ -173,7 +175,7 @@ class Agent:
     def _finish(self) -> None:
         tally = self._trainer.tally
         if self._plan.run.eval_episodes:
-            results = [scorecard.result(tally.largest_step_costs, ()) for scorecard in self._scorecards]
+            results = [scorecard.result(tally.largest_step_costs) for scorecard in self._scorecards]
             self._writer.record_evaluations(results, tally.steps)
         self.close()
         if not self._plan.quiet:

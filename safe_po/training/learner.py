@@ -21,7 +21,7 @@ from safe_po.nets.flat import flat_parameters, to_numpy
 from safe_po.ops import Array
 from safe_po.ops.moments import Moments
 from safe_po.planning.plan import Plan
-from safe_po.rollout.episodes import Rollout
+from safe_po.rollout.collector import Rollout
 from safe_po.system.errors import InputError, SafePOError
 from safe_po.training.trainee import Trainee
 
@@ -38,12 +38,12 @@ class Learner:
     def __init__(self, plan: Plan) -> None:
         self._plan, settings = plan, plan.learning
         self.device = _usable_device(plan.run.device)
-        inputs = plan.facts.observations.size
+        inputs = plan.problem.facts.observations.size
         generator = torch.Generator().manual_seed(plan.run.seed)
         self._dtype = torch.float64 if settings.float64 else torch.float32
         self._trainee = Trainee(plan, generator, self.device, self._dtype)
         self.policy = self._trainee.module
-        outputs = plan.facts.head.layout.size if settings.critic == "q" else 1
+        outputs = plan.problem.facts.head.layout.size if settings.critic == "q" else 1
         self.critics = Critics(
             inputs, settings.hidden, 1 + len(plan.enforced), generator, self.device, self._dtype, outputs
         )
@@ -52,10 +52,10 @@ class Learner:
             if plan.algo.own
             else BUILDERS[plan.algo.name](self.policy, plan.algorithm)
         )
-        self._columns = [0, *(1 + plan.costs.index(constraint) for constraint in plan.enforced)]
+        self._columns = [0, *(1 + plan.problem.costs.index(constraint) for constraint in plan.enforced)]
         self._scaling = Scaling.identity(inputs)  # the critics always take the running one
         self._moments: Moments | None = None
-        self._horizon = plan.facts.horizon
+        self._horizon = plan.problem.facts.horizon
         self._largest_step_costs = np.zeros(len(plan.enforced))
 
     def actor(self) -> Actor:

@@ -11,7 +11,7 @@ import numpy as np
 from safe_po.environments.metrics import reported, warn_of_unreported
 from safe_po.ops import Array
 from safe_po.planning.plan import Plan
-from safe_po.rollout.episodes import Rollout
+from safe_po.rollout.collector import Rollout
 from safe_po.runs import trouble
 from safe_po.system.errors import SafePOError, SafePOWarning
 
@@ -22,14 +22,14 @@ class Tally:
     def __init__(self, plan: Plan, config: Mapping[str, Any]) -> None:
         self._plan, self._config = plan, config
         self._started = time.perf_counter()
-        self._previous_costs = np.full(len(plan.costs), math.nan)
+        self._previous_costs = np.full(len(plan.problem.costs), math.nan)
         self._warned: set[str] = set()
         self._best_return = -math.inf
         self._history: dict[str, list[float]] = {}
         self.iteration = 0
         self.steps = 0
         self.typical_length: float | None = None
-        self.largest_step_costs = {cost.name: -math.inf for cost in plan.costs}
+        self.largest_step_costs = {cost.name: -math.inf for cost in plan.problem.costs}
 
     def check(self, rollout: Rollout) -> None:
         """Say what the user should know of a rollout before it is learnt from."""
@@ -46,9 +46,14 @@ class Tally:
             )
         if not self.iteration:
             warn_of_unreported(
-                self._plan.metrics, rollout.metrics, self._plan.facts.info_keys, "the first batch"
+                self._plan.problem.metrics,
+                rollout.metrics,
+                self._plan.problem.facts.info_keys,
+                "the first batch",
             )
-        for cost, largest in zip(self._plan.costs, rollout.signals[:, 1:].max(axis=0).tolist(), strict=True):
+        for cost, largest in zip(
+            self._plan.problem.costs, rollout.signals[:, 1:].max(axis=0).tolist(), strict=True
+        ):
             self.largest_step_costs[cost.name] = largest = max(self.largest_step_costs[cost.name], largest)
             # At the limit, a batch holds limit × episodes of cost, which may be less than one step's worth.
             if cost in self._plan.enforced and cost.limit and 0 < cost.limit * len(rollout.lengths) < largest:
@@ -61,7 +66,7 @@ class Tally:
 
     def count(self, rollout: Rollout, metrics: dict[str, float]) -> tuple[dict[str, float], dict[str, Array]]:
         """Add an iteration, and return its row of progress.csv and its columns of episodes.csv."""
-        specs = self._plan.costs
+        specs = self._plan.problem.costs
         returns, undiscounted = rollout.returns(), rollout.episode_costs()
         costs = rollout.episode_costs([spec.discount for spec in specs])
         episodes = {
@@ -92,7 +97,7 @@ class Tally:
             if spec.discount < 1:
                 episodes[f"cost_undiscounted.{spec.name}"] = plain
                 diagnostics[f"cost_undiscounted.{spec.name}"] = plain.mean()
-        for name, values in reported(self._plan.metrics, rollout.metrics).items():
+        for name, values in reported(self._plan.problem.metrics, rollout.metrics).items():
             episodes[f"metric.{name}"], row[f"metric.{name}"] = values, values.mean()
         self._previous_costs = costs.mean(axis=0)
         return row | diagnostics, episodes
@@ -107,7 +112,7 @@ class Tally:
 
     def is_best(self, row: dict[str, float]) -> bool:
         """Whether this row's batch was inside every limit, with a higher return than any such before it."""
-        limited = [spec for spec in self._plan.costs if spec.limit is not None]
+        limited = [spec for spec in self._plan.problem.costs if spec.limit is not None]
         is_inside = not row["diverged"] and all(
             row[f"cost.{spec.name}"] <= row[f"limit.{spec.name}"] for spec in limited
         )

@@ -5,27 +5,22 @@ import sys
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, closing
-from dataclasses import replace
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from safe_po.cluster.bundle import Bundle
-from safe_po.cluster.pool import open_ray_pool
+from safe_po.cluster.pool import open_ray_workers
 from safe_po.evaluation.exact import impossible, proven_conflict
-from safe_po.evaluation.sampled import evaluate_actor
+from safe_po.evaluation.sampled import fill
+from safe_po.evaluation.scorecard import Scorecard
 from safe_po.planning.plan import Plan
-from safe_po.planning.replay import environment_needed
-from safe_po.planning.resuming import is_done, plan_continued, plan_run
-from safe_po.rollout.collector import Request, Stream
-from safe_po.rollout.pool import CollectorPool, Pool
-from safe_po.runs.run import Run, checkpointed_steps, finished_run, read_config
+from safe_po.planning.resuming import is_done, plan_resume, plan_run
+from safe_po.rollout.collector import Collect, Request, Stream
+from safe_po.rollout.workers import open_workers
+from safe_po.runs.run import Run
 from safe_po.runs.writer import RunWriter
 from safe_po.settings.constraints import Constraint
-from safe_po.settings.fields import Count, checked
-from safe_po.system import references
 from safe_po.system.display import Display, open_display
 from safe_po.system.errors import InputError, SafePOWarning
 
@@ -80,35 +75,20 @@ def resume(
 def continue_run(
     run: Run | str | PathLike[str], steps: Any = None, callback: Callback | None = None, **given: Any
 ) -> Run:
-    folder = run.path if isinstance(run, Run) else checked("RUN", Path, run).expanduser()
-    stored = read_config(folder)
-    total = stored["steps"] if steps is None else checked("--steps", Count, steps)
-    if total < stored["steps"] and total <= (done := checkpointed_steps(folder)):
-        raise InputError(f"--steps is the new total, and {folder} has {done:,} already. Give more than that.")
-    if total == stored["steps"] and (finished := finished_run(folder)):
-        return run._reopened() if isinstance(run, Run) else finished
-    if isinstance(run, Run):
-        kept = {
-            key: value
-            for key, value in run._options().items()
-            if key in ("algo", "env", "network", "constraints")
-        }
-        given = kept | {key: value for key, value in given.items() if value is not None}
-    if not (stored["env"] or given.get("env")):
-        raise environment_needed(folder, "resume(run, env=…) from Python, or `train --resume` with --env")
-    return carry_out(plan_continued(folder, stored | {"steps": total}, given), callback)
+    plan = plan_resume(run, steps, given)
+    return plan if isinstance(plan, Run) else carry_out(plan, callback)
 
 
 def carry_out(plan: Plan, callback: Callback | None = None) -> Run:
     if is_done(plan):
         return plan.open_run()
-    if conflict := proven_conflict(plan.env, plan.enforced):
+    if conflict := proven_conflict(plan.problem.env, plan.enforced):
         warnings.warn(impossible(conflict), SafePOWarning, stacklevel=1)
     with closing(RunWriter(plan.out, plan.config(), plan.existing)) as writer:
         writer.claim()
         try:
-            with _open_pool(plan) as pool, open_display(plan.quiet) as display:
-                _train_and_judge(plan, pool, writer, display, callback)
+            with _open_workers(plan) as collect, open_display(plan.quiet) as display:
+                _train_and_judge(plan, collect, writer, display, callback)
         except BaseException as error:
             if writer.has_policy:
                 error.add_note(
@@ -119,15 +99,12 @@ def carry_out(plan: Plan, callback: Callback | None = None) -> Run:
     return plan.open_run()
 
 
-def _open_pool(plan: Plan) -> AbstractContextManager[Pool]:
+def _open_workers(plan: Plan) -> AbstractContextManager[Collect]:
     if plan.ray is None:
-        return CollectorPool(plan.env, plan.costs, plan.learning.copies, plan.workers, plan.metrics)
-    env = replace(plan.env, source=references.from_anywhere(plan.env.source))
-    costs = [replace(cost, cost=references.from_anywhere(cost.cost)) for cost in plan.costs]
-    bundle = Bundle.of(
-        [env.source, plan.start.network, *(cost.cost for cost in costs)], env.arguments.values()
+        return open_workers(plan.problem, plan.learning.num_envs, plan.workers)
+    return open_ray_workers(
+        plan.ray, plan.problem, plan.start.network, plan.learning.num_envs, plan.run.workers
     )
-    return open_ray_pool(plan.ray, bundle, env, costs, plan.learning.copies, plan.run.workers, plan.metrics)
 
 
 def _require_callable(callback: Any) -> None:
@@ -142,37 +119,26 @@ def _told(run: Run, quiet: bool) -> Run:
 
 
 def _train_and_judge(
-    plan: Plan, pool: Pool, writer: RunWriter, display: Display, callback: Callback | None
+    plan: Plan, collect: Collect, writer: RunWriter, display: Display, callback: Callback | None
 ) -> None:
     # Imported only now: torch takes seconds, in which bad input has been refused and the workers start.
     from safe_po.training.trainer import Trainer
 
-    total, seed, copies = plan.run.steps, plan.run.seed, plan.learning.copies
-    quota = min(plan.learning.batch_size, total) / copies
+    total, seed, num_envs = plan.run.steps, plan.run.seed, plan.learning.num_envs
+    quota = min(plan.learning.batch_size, total) / num_envs
     trainer = Trainer(plan, writer)
     tally = trainer.tally
-    display.begin(f"{plan.algo.name} on {plan.env.name}", total, "steps", tally.steps)
+    display.begin(f"{plan.algo.name} on {plan.problem.env.name}", total, "steps", tally.steps)
     while not trainer.is_finished:
         stream = (seed, Stream.TRAINING, tally.iteration)
-        row = trainer.learn(pool.collect(Request(trainer.actor, stream, copies, quota, tally.typical_length)))
+        row = trainer.learn(collect(Request(trainer.actor, stream, num_envs, quota, tally.typical_length)))
         display.advance(tally.steps, row)
         answer = callback(row) if callback else None
         if isinstance(answer, bool | np.bool_) and not answer:
             trainer.checkpoint()
             break
     if plan.run.eval_episodes:
-        results = [
-            evaluate_actor(
-                trainer.actor,
-                pool,
-                plan.costs,
-                tally.largest_step_costs,
-                plan.facts.info_keys,
-                display,
-                episodes=plan.run.eval_episodes,
-                seed=seed,
-                deterministic=deterministic,
-            )
-            for deterministic in (False, True)
-        ]
-        writer.record_evaluations(results, tally.steps)
+        scorecards = [Scorecard(plan.problem, seed, deterministic) for deterministic in (False, True)]
+        for scorecard in scorecards:
+            fill(scorecard, trainer.actor, collect, plan.run.eval_episodes, num_envs, display)
+        writer.record_evaluations([each.result(tally.largest_step_costs) for each in scorecards], tally.steps)

@@ -30,7 +30,7 @@ class Trainee:
     def __init__(
         self, plan: Plan, generator: torch.Generator, device: torch.device, dtype: torch.dtype
     ) -> None:
-        start, self._observations = plan.start, plan.facts.observations
+        start, self._observations = plan.start, plan.problem.facts.observations
         self._head, self._is_own = start.head, start.network is not None
         self._source = user_network.resolve(
             start.network

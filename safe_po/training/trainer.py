@@ -6,8 +6,7 @@ import numpy as np
 import torch
 
 from safe_po.planning.plan import Plan
-from safe_po.rollout.collector import Stream
-from safe_po.rollout.episodes import Rollout
+from safe_po.rollout.collector import Rollout, Stream
 from safe_po.runs import files
 from safe_po.runs.checkpoint import Checkpoint
 from safe_po.runs.writer import RunWriter

@@ -7,12 +7,12 @@ import mujoco
 import numpy as np
 from PIL import Image, ImageDraw
 
-from safe_po.environments.adapter import GymnasiumCopies
+from safe_po.environments.adapter import GymnasiumEnvs
 from safe_po.environments.spec import EnvSpec
 from safe_po.system.errors import InputError, user_code_error
 from safe_po.video import gl
-from safe_po_envs.batch import Copies
-from safe_po_envs.point import PointCopies
+from safe_po_envs.batch import Envs
+from safe_po_envs.point import PointEnvs
 from safe_po_envs.tasks import TASKS
 
 SIZE = (640, 400)
@@ -25,22 +25,22 @@ class Camera(Protocol):
     def close(self) -> None: ...
 
 
-def camera_for(copies: Copies, env: EnvSpec) -> Camera:
+def camera_for(envs: Envs, env: EnvSpec) -> Camera:
     arguments = {**TASKS[env.task_name].arguments, **env.arguments} if env.task_name else {}
-    if isinstance(copies, PointCopies):
-        return _Map(copies, arguments["radius"], arguments["wall"])
-    if isinstance(copies.physics(0)[0], mujoco.MjModel):
-        return _Scene(copies, arguments.get("wall"))
-    if not isinstance(copies, GymnasiumCopies):
+    if isinstance(envs, PointEnvs):
+        return _Map(envs, arguments["radius"], arguments["wall"])
+    if isinstance(envs.physics(0)[0], mujoco.MjModel):
+        return _Scene(envs, arguments.get("wall"))
+    if not isinstance(envs, GymnasiumEnvs):
         raise InputError(f"{env.name} is a table, with nothing to film. `safe-po solve` judges its runs.")
-    return _OwnRendering(copies.envs[0], env.name)
+    return _OwnRendering(envs.members[0], env.name)
 
 
 class _Scene:
     """Any MuJoCo model: through its camera named track, or else following its first body."""
 
-    def __init__(self, copies: Copies, wall: float | None) -> None:
-        self._model, self._data, _ = copies.physics(0)
+    def __init__(self, envs: Envs, wall: float | None) -> None:
+        self._model, self._data, _ = envs.physics(0)
         self._wall = wall
         # Not mujoco.Renderer, whose backend was fixed when mujoco was imported.
         self._gl = importlib.import_module(f"mujoco.{gl.backend()}").GLContext(*SIZE)
@@ -89,8 +89,8 @@ class _Scene:
 class _Map:
     """The point from above, with its path, the circle and the walls."""
 
-    def __init__(self, copies: PointCopies, radius: float, wall: float) -> None:
-        self._copies, self._path = copies, list[tuple[float, float]]()
+    def __init__(self, envs: PointEnvs, radius: float, wall: float) -> None:
+        self._envs, self._path = envs, list[tuple[float, float]]()
         self._scale = SIZE[1] / (2.6 * max(radius, wall, 1))
         self._ground = Image.new("RGB", SIZE, (250, 236, 224))
         pen = ImageDraw.Draw(self._ground)
@@ -98,7 +98,7 @@ class _Map:
         pen.ellipse((*self._pixel(-radius, radius), *self._pixel(radius, -radius)), outline="grey")
 
     def picture(self) -> Image.Image:
-        x, y, *_, cos, sin = self._copies.refresh(0)
+        x, y, *_, cos, sin = self._envs.refresh(0)
         self._path.append(self._pixel(x, y))
         image = self._ground.copy()
         pen = ImageDraw.Draw(image)
@@ -134,4 +134,4 @@ class _OwnRendering:
             raise user_code_error("The environment's render", error, remedy) from error
 
     def close(self) -> None:
-        """The environment is closed with its copies."""
+        """The environment is closed with its batch."""

@@ -12,8 +12,9 @@ import av
 from PIL import Image
 from pydantic import Field
 
+from safe_po.environments.spec import EnvSpec
 from safe_po.ops import Array
-from safe_po.planning.replay import Trial, prepare_trial
+from safe_po.planning.replay import ReplayPlan, plan_replay
 from safe_po.rollout.collector import Collector, Request, Stream
 from safe_po.runs import files
 from safe_po.runs.run import Run
@@ -24,7 +25,7 @@ from safe_po.system.errors import SafePOError
 from safe_po.video import gl
 from safe_po.video.cameras import SIZE, Camera, camera_for
 from safe_po.video.overlay import Overlay
-from safe_po_envs.batch import Copies
+from safe_po_envs.batch import Envs
 from safe_po_envs.bridge import catalogue
 
 MAX_EPISODES = 100
@@ -61,22 +62,22 @@ def record_video(
         "discount": discount,
         "network": network,
     }
-    trial = prepare_trial(run, best, given)
+    plan = plan_replay(run, best, given)
     mode = "deterministic" if deterministic else "sampled"
     name = files.VIDEO.format(policy="best" if best else "last", actions=mode)
-    path = trial.run.path / name if out is None else files.free_path(out, ".mp4", overwrite)
+    path = plan.run.path / name if out is None else files.free_path(out, ".mp4", overwrite)
     with (
-        _filmable(trial) as collector,
-        _movie(path, Overlay.size(trial.costs)) as add_frame,
+        _filmable(plan) as collector,
+        _movie(path, Overlay.size(plan.problem.costs)) as add_frame,
         open_display(quiet) as display,
     ):
         display.begin(f"filming {mode} actions", episodes, "episodes")
         for episode in range(episodes):
-            overlay = Overlay(trial.costs, f"episode {episode + 1}, {mode} actions")
+            overlay = Overlay(plan.problem.costs, f"episode {episode + 1}, {mode} actions")
             request = Request(
-                trial.actor, (trial.settings.seed, Stream.EVALUATION, episode), 1, 0, None, deterministic
+                plan.actor, (plan.settings.seed, Stream.EVALUATION, episode), 1, 0, None, deterministic
             )
-            with closing(_Take(trial, overlay, add_frame)) as take:
+            with closing(_Take(collector.envs, plan.problem.env, overlay, add_frame)) as take:
                 collector.collect(request, take.watch)
                 take.finish()
             display.advance(episode + 1)
@@ -87,16 +88,16 @@ class _Take:
     """One episode's frames, in real time: steps shorter than a frame share one."""
 
     def __init__(
-        self, trial: Trial, overlay: Overlay, add_frame: Callable[[Image.Image, float], None]
+        self, envs: Envs, env: EnvSpec, overlay: Overlay, add_frame: Callable[[Image.Image, float], None]
     ) -> None:
-        self._trial, self._overlay, self._add_frame = trial, overlay, add_frame
+        self._envs, self._env, self._overlay, self._add_frame = envs, env, overlay, add_frame
         self._camera: Camera | None = None
         self._seconds = 0.0  # since the last frame
 
-    def watch(self, copies: Copies, signals: Array) -> None:
-        self._camera = self._camera or camera_for(copies, self._trial.env)
+    def watch(self, signals: Array) -> None:
+        self._camera = self._camera or camera_for(self._envs, self._env)
         self._overlay.count(signals[0])
-        self._seconds += copies.physics(0)[2] or _SECONDS_PER_STEP
+        self._seconds += self._envs.physics(0)[2] or _SECONDS_PER_STEP
         if self._seconds >= 1 / _MAX_FPS:
             self.finish()
 
@@ -111,14 +112,14 @@ class _Take:
 
 
 @contextmanager
-def _filmable(trial: Trial) -> Iterator[Collector]:
-    env = trial.env
+def _filmable(plan: ReplayPlan) -> Iterator[Collector]:
+    env = plan.problem.env
     with ExitStack() as stack:
         if env.provider == catalogue.PROVIDER:  # it draws in its own process
             stack.enter_context(gl.for_new_processes())
             view = {"render_mode": "rgb_array", "camera_name": "track", "width": SIZE[0], "height": SIZE[1]}
             env = replace(env, arguments=view | env.arguments)
-        yield stack.enter_context(closing(Collector(env, trial.costs, (), [0])))
+        yield stack.enter_context(closing(Collector(replace(plan.problem, env=env, metrics=()), [0])))
 
 
 @contextmanager

@@ -156,7 +156,7 @@ def test_a_metric_that_is_misspelt_or_no_number():
 @pytest.mark.parametrize(
     ("generator", "message"),
     [
-        (lambda: np.random.default_rng(0), "copies play the same episodes"),
+        (lambda: np.random.default_rng(0), "instances play the same episodes"),
         (np.random.default_rng, "cannot be repeated"),
         (lambda: SHARED, "may depend on --workers"),
     ],

@@ -91,7 +91,7 @@ def test_actions_never_leave_their_bounds():
 )
 def test_nan_is_named_with_its_copy_and_step(field, signal, tmp_path):
     env = Scripted(lambda env: {field: np.nan} if env.t == 10 else {})
-    with pytest.raises(InputError, match=f"{signal}.* at step 10 of environment copy 0") as caught:
+    with pytest.raises(InputError, match=f"{signal}.* at step 10 of environment 0") as caught:
         quick("run", env=env, limit=1)
     assert "NaN" in str(caught.value)
     assert not (tmp_path / "run").exists()

@@ -17,7 +17,7 @@ from helpers import SAFE_PO, contents, is_alive, quick, wait_until
 from safe_po import Constraint, InputError, SafePOWarning, sweep
 from safe_po.cli import main
 from safe_po.cli.parser import own_algorithms, parse
-from safe_po.planning.plan import make_plan
+from safe_po.planning.training import make_plan
 from toys import HOPPER, Reach
 
 REACH = f"{toys.__file__}:Reach"
@@ -137,7 +137,10 @@ def test_values_of_one_name_are_alternatives_and_text_stays_text(capfd):
     flags = "--algo cpo --cost info:second --limit cost=1 second=none cost=2 --hidden 8 4"
     flags += " --env-arg horizon=3 horizon=4"
     plans = dry(capfd, *flags.split(), "--env", REACH, f"--label={label}")
-    seen = {(plan.env.arguments["horizon"], *(cost.limit for cost in plan.costs)) for plan in plans}
+    seen = {
+        (plan.problem.env.arguments["horizon"], *(cost.limit for cost in plan.problem.costs))
+        for plan in plans
+    }
     assert seen == {(3, 1, None), (3, 2, None), (4, 1, None), (4, 2, None)}
     assert {(plan.run.label, plan.learning.hidden) for plan in plans} == {(label, (8, 4))}
 
@@ -167,7 +170,7 @@ def test_tables_reach_the_commands_and_a_runs_config_is_replayed_over_seeds(capf
         '[[constraints]]\nname = "other"\ncost = "info:second"\nlimit = 3\n'
     )
     (plan,) = dry(capfd, "--config", "sweep.toml")
-    assert ([cost.limit for cost in plan.costs], plan.start.scaling.stored["std"]) == ([5, 3], [2])
+    assert ([cost.limit for cost in plan.problem.costs], plan.start.scaling.stored["std"]) == ([5, 3], [2])
     run = quick("run", limit=5, hidden=[4, 4])
     plans = dry(capfd, "--config", "run/config.json", "--seeds", "0", "1")
     assert json.loads(json.dumps([plan.config() for plan in plans])) == [run.config, run.config | {"seed": 1}]
@@ -179,7 +182,7 @@ def test_flags_add_to_a_files_costs_and_a_repeated_flag_adds_alternatives(capfd)
     Path("sweep.toml").write_text('cost = ["info:x_velocity"]\nlimit = { x_velocity = 1 }')
     flags = "--cost info:velocity --limit velocity=2 --hidden 8 8 --hidden 4 --float64 --float64 false"
     plans = dry(capfd, "--algo", "cpo", "--env", HOPPER, "--config", "sweep.toml", *flags.split())
-    assert [cost.limit for cost in plans[0].costs] == [25, 1, 2]
+    assert [cost.limit for cost in plans[0].problem.costs] == [25, 1, 2]
     seen = [(plan.learning.hidden, plan.learning.float64) for plan in plans]
     assert seen == [((8, 8), True), ((8, 8), False), ((4,), True), ((4,), False)]
 

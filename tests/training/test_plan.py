@@ -8,7 +8,7 @@ import pytest
 
 from helpers import quick
 from safe_po import Constraint, InputError, SafePOWarning
-from safe_po.planning.plan import make_plan
+from safe_po.planning.training import make_plan
 from safe_po.settings.algorithms import ALGORITHMS
 from safe_po.settings.common import LearningSettings, RunSettings
 from safe_po.settings.constraints import PER_COST_OPTIONS
@@ -22,7 +22,7 @@ def plan(**options):
 
 
 def limits(**options):
-    return {cost.name: cost.limit for cost in plan(**options).costs}
+    return {cost.name: cost.limit for cost in plan(**options).problem.costs}
 
 
 def test_a_flag_beats_the_file_which_beats_the_preset_which_beats_the_default():
@@ -38,7 +38,7 @@ def test_a_flag_beats_the_file_which_beats_the_preset_which_beats_the_default():
 def test_without_presets_a_task_trains_like_any_other_environment():
     ours, other = plan(presets=False), plan(env="HalfCheetah-v5", cost=effort, limit=25)
     assert (ours.learning, ours.algorithm) == (other.learning, other.algorithm)
-    assert ours.costs[0].gamma == other.costs[0].gamma != plan().costs[0].gamma
+    assert ours.problem.costs[0].gamma == other.problem.costs[0].gamma != plan().problem.costs[0].gamma
 
 
 @pytest.mark.parametrize(
@@ -72,12 +72,12 @@ def test_a_settings_file_reads_the_same_however_it_was_saved():
     text = "Steps = 2e5\nHIDDEN = [32, 16]\n[env-arg]\nthreshold = 0.5\n[limit]\ncost = 7\n"
     Path("S.TOML").write_bytes(text.replace("\n", "\r\n").encode("utf-8-sig"))
     read = plan(config="S.TOML")
-    assert (read.run.steps, read.learning.hidden, read.env.arguments) == (
+    assert (read.run.steps, read.learning.hidden, read.problem.env.arguments) == (
         200_000,
         (32, 16),
         {"threshold": 0.5},
     )
-    assert read.costs[0].limit == 7
+    assert read.problem.costs[0].limit == 7
 
 
 @pytest.mark.parametrize(
@@ -103,7 +103,7 @@ def test_a_runs_config_replays_it():
     )
     again = make_plan({"config": "first/config.json"})
     assert json.loads(json.dumps(again.config())) == first.config
-    assert make_plan({"config": "first/config.json", "algo": "cpo"}).costs == again.costs
+    assert make_plan({"config": "first/config.json", "algo": "cpo"}).problem.costs == again.problem.costs
 
 
 def test_a_run_from_before_a_schedule_existed_is_replayed_without_it():
@@ -132,13 +132,13 @@ def test_costs_add_to_the_tasks_own_and_the_same_name_replaces_it():
     assert limits() == {"cost": 25}
     assert limits(cost=effort, limit=["effort=3", "cost=None"]) == {"cost": None, "effort": 3}
     assert limits(algo="trpo", cost="info:x_velocity") == {"cost": 25, "x_velocity": None}
-    (replaced,) = plan(constraints=[Constraint("cost", cost=effort, limit=2)]).costs
+    (replaced,) = plan(constraints=[Constraint("cost", cost=effort, limit=2)]).problem.costs
     assert (replaced.cost, replaced.limit) == (effort, 2)
 
 
 def test_a_costs_gamma_follows_its_discount_or_the_rewards():
     def gammas(**options):
-        return [cost.gamma for cost in plan(algo="trpo", cost=effort, gamma=0.98, **options).costs]
+        return [cost.gamma for cost in plan(algo="trpo", cost=effort, gamma=0.98, **options).problem.costs]
 
     assert gammas() == [0.97, 0.98]
     assert gammas(constraints=[Constraint("cost", cost=effort)]) == [0.98, 0.98]

@@ -13,7 +13,7 @@ import safe_po
 from helpers import first_rollout, quick
 from safe_po import InputError
 from safe_po.cli import main
-from safe_po.planning.plan import make_plan
+from safe_po.planning.training import make_plan
 from toys import HOPPER, Arms, Reach, Scripted, Shows
 
 ENCODER_FILE = """

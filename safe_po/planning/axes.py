@@ -4,8 +4,8 @@ from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
 from safe_po.settings.constraints import PER_COST_OPTIONS, as_list, split_name
-from safe_po.settings.fields import flag
-from safe_po.settings.options import Options, env_argument
+from safe_po.settings.environment import env_argument
+from safe_po.settings.fields import Options, flag
 from safe_po.system.errors import InputError
 
 TOGETHER = ("cost", "constraints", "metric")  # a list of these is one value

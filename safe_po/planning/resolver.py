@@ -1,0 +1,170 @@
+"""The one owner of what a setting is, for `train`, `resume`, `eval` and `sweep`.
+
+A flag beats the file, which beats the run that is being continued, which beats each kind of default.
+"""
+
+import json
+import warnings
+from collections import ChainMap
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+from safe_po.planning.axes import axes_of
+from safe_po.settings.algorithms import ALGORITHMS
+from safe_po.settings.choice import AlgorithmChoice, choose_algorithm, is_own_algorithm
+from safe_po.settings.common import LearningSettings
+from safe_po.settings.constraints import (
+    PER_COST_OPTIONS,
+    Constraint,
+    CostSpec,
+    as_list,
+    as_table,
+    from_cost,
+    resolve_constraints,
+)
+from safe_po.settings.environment import env_argument, same_environment
+from safe_po.settings.fields import NEW_NAMES, Options, build, checked, field_names, flag, textbook_values
+from safe_po.settings.files import WHEN_UNSTATED, read_settings
+from safe_po.settings.metrics import resolve_metrics
+from safe_po.settings.names import RECORDS, option_names, require_free_names, unknown_option
+from safe_po.system import paths
+from safe_po.system.errors import InputError, SafePOWarning
+
+T = TypeVar("T")
+
+
+class Resolver:
+    def __init__(
+        self, flags: Options, *, file: Options | None = None, continued: Options | None = None
+    ) -> None:
+        """A flag that is None was not given. `file` is by default the one that --config names."""
+        self.flags = {key: value for key, value in flags.items() if value is not None}
+        self._path = self.flags.pop("config", None)
+        if self._path is not None:
+            file = read_settings(paths.here(checked("--config", Path, self._path)))
+        self.file, self.continued = dict(file or {}), dict(continued or {})
+        self.values = ChainMap(self.flags, self.file, self.continued)
+        self._layers = [self.continued, self.file, self.flags]  # what was stated, weakest first
+        self._take_new_names()
+
+    def checked(self, key: str, kind: Any, default: Any = None) -> Any:
+        return checked(flag(key), kind, self.values.get(key, default))
+
+    def build(self, settings: type[T]) -> T:
+        return build(settings, self.values)
+
+    def add_defaults(self, defaults: Options, *, over_the_file: bool = False) -> None:
+        """They yield to those that were added earlier."""
+        self.values.maps.insert(1 if over_the_file else len(self.values.maps), defaults)
+
+    def own_algorithms(self) -> list[AlgorithmChoice]:
+        """Those of a user's that are named. This imports their files."""
+        return [choose_algorithm(algo) for algo in as_list(self.values.get("algo")) if is_own_algorithm(algo)]
+
+    def settle_algorithm(self) -> AlgorithmChoice:
+        """Choose it, refuse the options that it does not take, and give --textbook its meaning."""
+        algo = choose_algorithm(self.values.get("algo"))
+        require_free_names(algo)
+        known = option_names(algo.settings)
+        published = textbook_values(LearningSettings) | textbook_values(algo.settings)
+        for layer in self._layers:
+            if "format_version" in layer and layer is not self.flags:
+                _keep_what_applies(layer, known)
+            for key in layer:
+                if key not in known:
+                    raise unknown_option(key, algo)
+            if checked("--textbook", bool, layer.get("textbook", False)) and not self.continued:
+                layer.update(published | layer)
+        return algo
+
+    def algorithm_settings(self, algo: AlgorithmChoice) -> Any:
+        return algo.build_settings(ChainMap(*self._layers[::-1]), defaults=self.values)
+
+    def env_arguments(self) -> dict[str, Any]:
+        """Each layer's `env_arg` is a mapping or KEY=VALUE texts. Another `env` drops those before it."""
+        arguments: dict[str, Any] = {}
+        env = None
+        for layer in self._layers:
+            if arguments and env is not None and not same_environment(layer.get("env", env), env):
+                message = f"The arguments {arguments} were for another environment, and are left out."
+                warnings.warn(message, SafePOWarning, stacklevel=1)
+                arguments = {}
+            env, given = layer.get("env", env), layer.get("env_arg")
+            arguments.update(given if isinstance(given, Mapping) else map(env_argument, as_list(given)))
+        try:
+            # Through JSON now, so that training sees exactly what a later evaluation will.
+            return json.loads(json.dumps(arguments))
+        except TypeError as error:
+            raise InputError(
+                f"A run cannot store these environment arguments: {error}. Use plain values, or a factory."
+            ) from error
+
+    def costs(self, own: Sequence[Constraint], *, need_limits: bool = False) -> list[CostSpec]:
+        """The environment's `own` constraints, under each layer's."""
+        learning = self.build(LearningSettings)
+        return resolve_constraints(
+            [self.file, self.flags],
+            own,
+            gamma=learning.gamma,
+            gae_lambda=learning.gae_lambda,
+            need_limits=need_limits,
+            kept=self.continued.get("constraints", ()),
+        )
+
+    def metrics(self) -> tuple[str, ...]:
+        return resolve_metrics(self._layers)
+
+    def alternatives(self) -> Options:
+        """A sweep's options as one layer. A run's config.json has no alternatives, so each run replays it."""
+        file, flags = self.file, self.flags
+        if "format_version" in file:
+            file = {key: file[key] for key in ("algo", "env", "seed") if file.get(key) is not None}
+            flags["config"] = self._path
+        for layer in (file, flags):
+            if "seeds" in layer and layer.setdefault("seed", layer["seeds"]) is not layer.pop("seeds"):
+                raise InputError("Both seed and seeds are given. Keep seeds.")
+        return file | flags | {key: _over(key, file[key], flags[key]) for key in flags if key in file}
+
+    def _take_new_names(self) -> None:
+        for layer in (self.file, self.flags):
+            for stored, new in NEW_NAMES.items():
+                if new in layer and not self._is_a_users_setting(new):
+                    if stored in layer:
+                        raise InputError(f"{new} and {stored} are one setting. Keep {new}.")
+                    layer[stored] = layer.pop(new)
+
+    def _is_a_users_setting(self, name: str) -> bool:
+        return name in self.values.get("algo_settings", ()) or any(
+            name in field_names(own.settings) for own in self.own_algorithms()
+        )
+
+
+def _keep_what_applies(config: Options, known: list[str]) -> None:
+    """Of a run's config.json, which also holds records, and perhaps another algorithm's settings."""
+    of_algorithms = {key for settings in ALGORITHMS.values() for key in field_names(settings)}
+    config.update(WHEN_UNSTATED | config)
+    for key in RECORDS | (of_algorithms | set(config.get("algo_settings", ()))) - set(known):
+        config.pop(key, None)
+
+
+def _over(key: str, in_file: Any, given: Any) -> Any:
+    """For a sweep as for one run, a flag replaces only what the file has under the same name."""
+    both = [*as_list(in_file), *as_list(given)]
+    if key == "metric":
+        return both
+    if key == "cost":
+        return list({from_cost(cost).name: cost for cost in both}.values())
+    if key == "constraints":
+        tables: dict[str, Options] = {}
+        for table in map(as_table, both):
+            tables.setdefault(table["name"], {}).update(table)
+        return list(tables.values())
+    if key != "env_arg" and key not in PER_COST_OPTIONS:
+        return given
+    by_name = {axis.name: axis.values for value in (in_file, given) for axis in axes_of({key: value})}
+    if None in by_name and len(by_name) > 1:
+        raise InputError(
+            f"The file and the flags both give {flag(key)}, once with no name. Name the constraint in both."
+        )
+    return by_name

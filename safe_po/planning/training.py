@@ -1,0 +1,83 @@
+"""The plan for `train`, and for each run of a sweep."""
+
+import re
+import secrets
+import time
+import warnings
+from dataclasses import replace
+from pathlib import Path
+
+from safe_po.environments.probe import EnvFacts, probe
+from safe_po.environments.problem import Problem
+from safe_po.environments.spec import EnvSpec
+from safe_po.planning.plan import Plan
+from safe_po.planning.resolver import Resolver
+from safe_po.planning.start import choose_start, inherited_settings, open_init
+from safe_po.rollout.workers import worker_count
+from safe_po.settings.choice import AlgorithmChoice
+from safe_po.settings.common import LearningSettings, RunSettings, sized_defaults
+from safe_po.settings.constraints import CostSpec
+from safe_po.settings.fields import Options
+from safe_po.settings.presets import PRESETS
+from safe_po.system import references
+from safe_po.system.errors import InputError, SafePOWarning
+
+
+def make_plan(options: Options, facts: EnvFacts | None = None, continued: Options | None = None) -> Plan:
+    """`facts` are given for an environment that cannot be opened from here."""
+    resolver = Resolver(options, continued=continued)
+    values, file_hashes = resolver.values, resolver.file.get("files", {})
+    algo = resolver.settle_algorithm()
+    if values.get("env") is None:
+        raise InputError("No environment was named. Give one, as in --env SafetyHalfCheetahVelocity-v1.")
+    run = resolver.build(RunSettings)
+    env = EnvSpec(values["env"], resolver.env_arguments(), run.max_episode_steps)
+
+    init = open_init((continued or values).get("init"))
+    # Beside --config, a flag's --init brings its own noise and widths, not those that the file started from.
+    resolver.add_defaults(inherited_settings(init), over_the_file="init" in resolver.flags and not continued)
+    resolver.add_defaults(PRESETS.get(env.task_name or "", {}) if run.presets else {})
+    batch_size = resolver.build(LearningSettings).batch_size if "batch_size" in values else None
+    facts = replace(facts, horizon=run.max_episode_steps) if facts else probe(env)
+    resolver.add_defaults(sized_defaults(run.steps, batch_size, facts.horizon, facts.head.dimensions))
+
+    learning, algorithm = resolver.build(LearningSettings), resolver.algorithm_settings(algo)
+    start = choose_start(values, learning, facts, init)
+    costs = _costs(resolver, algo, facts, run.presets)
+    in_use = [algo.stored, env.source, start.network, *(cost.cost for cost in costs)]
+    references.warn_of_changes(file_hashes, in_use)
+    stamp = f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"  # jobs often start in the same second
+    name = re.sub(r"[^\w.-]", "", f"{algo.name}-{env.name}-seed{run.seed}-{stamp}")
+    return Plan(
+        algo=algo,
+        problem=Problem(env=env, facts=facts, costs=costs, metrics=resolver.metrics()),
+        start=start,
+        run=run,
+        learning=learning,
+        algorithm=algorithm,
+        workers=worker_count(run.workers, learning.num_envs),
+        out=resolver.checked("out", Path, Path("runs", name)).expanduser(),
+        existing="replace" if resolver.checked("overwrite", bool, False) else "refuse",
+        ray=resolver.checked("ray", str | None),
+        quiet=resolver.checked("quiet", bool, False),
+    )
+
+
+def _costs(resolver: Resolver, algo: AlgorithmChoice, facts: EnvFacts, presets: bool) -> list[CostSpec]:
+    if algo.constrained and not (
+        facts.own_constraints or any(map(resolver.values.get, ("cost", "constraints")))
+    ):
+        raise InputError(
+            f"{algo.name} needs a cost, and the info of {facts.name} has no key 'cost'. It holds: "
+            f"{', '.join(map(str, facts.info_keys)) or 'nothing'}. Add one with --cost file.py:function or "
+            "--cost info:KEY, or train without limits by --algo trpo or ppo."
+        )
+    own = [each if presets else replace(each, gamma=None) for each in facts.own_constraints]
+    costs = resolver.costs(own, need_limits=algo.constrained)
+    for cost in costs:
+        if isinstance(cost.cost, str) and references.is_reference(cost.cost):
+            references.load(cost.cost)
+    if algo.constrained and all(cost.limit is None for cost in costs):
+        message = f"No cost has a limit, so {algo.name} enforces nothing. Give one with --limit NAME=X."
+        warnings.warn(message, SafePOWarning, stacklevel=1)
+    return costs

@@ -1,0 +1,115 @@
+"""Environments shared out among worker processes."""
+
+import traceback
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from functools import partial
+from multiprocessing import current_process
+from multiprocessing.connection import Connection, wait
+
+import cloudpickle
+import numpy as np
+from loky import cpu_count
+from threadpoolctl import threadpool_limits
+
+from safe_po.environments import registry
+from safe_po.environments.problem import Problem
+from safe_po.environments.spec import portable
+from safe_po.rollout.collector import Collect, Collector, Request, Rollout
+from safe_po.system.errors import SafePOError
+from safe_po.system.processes import Child
+
+
+def worker_count(wanted: int | None, num_envs: int) -> int:
+    if current_process().daemon:  # such as a multiprocessing.Pool's, which may start no process
+        return 1
+    return min(wanted or cpu_count(), num_envs)
+
+
+@contextmanager
+def open_workers(problem: Problem, num_envs: int, count: int) -> Iterator[Collect]:
+    """An environment's episodes depend on the request and on its number alone, so never on the workers.
+
+    With one worker everything runs in this process, where a debugger can reach it.
+    """
+    if count == 1:
+        with closing(Collector(problem, range(num_envs))) as collector, threadpool_limits(1, "blas"):
+            yield collector.collect
+        return
+    recipe, is_done = recipe_for(problem), False
+    workers = [_Worker(recipe, numbers) for numbers in shares(num_envs, count)]
+    try:
+        with threadpool_limits(1, "blas"):
+            yield partial(_collect, workers)
+        is_done = True
+    finally:
+        for worker in workers:
+            worker.dismiss(at_once=not is_done)
+        for worker in workers:
+            worker.join()
+
+
+def _collect(workers: list["_Worker"], request: Request) -> Rollout:
+    busy = {worker.connection: worker for worker in workers if worker.first < request.num_envs}
+    message = portable(request, "The network")
+    for worker in busy.values():
+        worker.send(message)
+    parts: dict[object, Rollout] = {}
+    while len(parts) < len(busy):
+        # In order of arrival, so that one worker's failure does not wait on another's work.
+        ready = wait([connection for connection in busy if connection not in parts])
+        parts |= {connection: busy[connection].receive() for connection in busy if connection in ready}
+    return Rollout.join([parts[connection] for connection in busy])
+
+
+class _Worker(Child):
+    def __init__(self, recipe: bytes, numbers: list[int]) -> None:
+        super().__init__(_serve, recipe, numbers, daemon=True)
+        self.first = numbers[0]
+
+    def send(self, request: bytes) -> None:
+        with suppress(OSError):  # if the worker is gone, `receive` says why
+            self.connection.send_bytes(request)
+
+    def receive(self) -> Rollout:
+        try:
+            answer = self.connection.recv()
+        except (EOFError, OSError):
+            raise SafePOError(
+                f"A rollout worker {self.fate()}. Check for a lack of memory, or a crash in the "
+                "environment or a cost; --workers 1 runs them in the main process."
+            ) from None
+        if isinstance(answer, Rollout):
+            return answer
+        failure, worker_traceback = answer
+        raise failure from RuntimeError(f"in a worker:\n{worker_traceback}")
+
+
+def recipe_for(problem: Problem) -> bytes:
+    return portable((problem, registry.registrations()), "The environment or a cost")
+
+
+def collector_from(recipe: bytes, numbers: list[int]) -> Collector:
+    problem, registrations = cloudpickle.loads(recipe)
+    registry.register(registrations)
+    return Collector(problem, numbers)
+
+
+def shares(num_envs: int, workers: int) -> list[list[int]]:
+    return [part.tolist() for part in np.array_split(range(num_envs), workers)]
+
+
+def _serve(connection: Connection, recipe: bytes, numbers: list[int]) -> None:
+    """Answer requests until the pipe closes."""
+    try:
+        with closing(collector_from(recipe, numbers)) as collector:
+            while True:
+                connection.send(collector.collect(cloudpickle.loads(connection.recv_bytes())))
+    except (EOFError, ConnectionError):
+        return
+    except Exception as error:
+        failure = error if isinstance(error, SafePOError) else SafePOError(f"A worker failed: {error!r}")
+        with suppress(OSError, EOFError):
+            connection.send((failure, traceback.format_exc()))
+            while True:  # until dismissed, so that no shutdown is cut short and prints over the message
+                connection.recv_bytes()

@@ -1,0 +1,51 @@
+"""Which options there are, by name."""
+
+from typing import Any
+
+from safe_po.settings.algorithms import ALGORITHMS
+from safe_po.settings.choice import AlgorithmChoice
+from safe_po.settings.common import LearningSettings, RunSettings
+from safe_po.settings.constraints import CONSTRAINT_KEYS
+from safe_po.settings.fields import NEW_NAMES, field_names, shown
+from safe_po.system.errors import InputError, suggest
+
+# In config.json, but no settings.
+RECORDS = {"format_version", "algo_name", "algo_settings", "env_name", "provider", "files", "versions"}
+_OF_COMMANDS = {"help", "command", "config", "callback", "seeds", "dry_run", "name"}
+
+_PLAIN_OPTIONS = (
+    "algo",
+    "env",
+    "env_arg",
+    "metric",
+    "network",
+    "scaling",
+    "init",
+    "out",
+    "overwrite",
+    "resume",
+    "ray",
+    "quiet",
+    "debug",
+)
+
+
+def option_names(*algorithm_settings: type[Any]) -> list[str]:
+    classes = RunSettings, LearningSettings, *algorithm_settings
+    return [*_PLAIN_OPTIONS, *CONSTRAINT_KEYS, *(name for cls in classes for name in field_names(cls))]
+
+
+def require_free_names(algo: AlgorithmChoice) -> None:
+    for name in set(field_names(algo.settings)) & {*option_names(), *RECORDS, *_OF_COMMANDS}:
+        raise InputError(f"{algo.name} has a setting {name!r}, a name that safe_po uses itself. Rename it.")
+
+
+def unknown_option(key: str, algo: AlgorithmChoice) -> InputError:
+    owners = [name for name, settings in ALGORITHMS.items() if key in field_names(settings)]
+    if owners:
+        return InputError(
+            f"{shown(key)} is a setting of {', '.join(owners)}, not of {algo.name}. Leave it out."
+        )
+    known = (NEW_NAMES.get(name, name) for name in option_names(algo.settings))
+    hint = suggest(key, known) or " `safe-po train --help-all` lists them."
+    return InputError(f"There is no setting {key!r}.{hint}")
