@@ -9,7 +9,7 @@ from typing import Any
 
 import safe_po
 from safe_po.evaluation.exact import TABLES
-from safe_po.settings.algorithms import ALGORITHMS, ConstrainedSettings
+from safe_po.settings.algorithms import CONSTRAINED
 
 UPDATES = 100
 
@@ -35,8 +35,7 @@ def measure(algo: str, task: str, seed: int, steps: float, textbook: bool) -> tu
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    constrained = [name for name, settings in ALGORITHMS.items() if issubclass(settings, ConstrainedSettings)]
-    parser.add_argument("--algo", nargs="+", default=constrained)
+    parser.add_argument("--algo", nargs="+", default=CONSTRAINED)
     parser.add_argument("--seeds", nargs="+", type=int, default=range(10, 15))
     parser.add_argument("--env", nargs="+", choices=TABLES, default=list(TABLES))
     parser.add_argument("--steps", type=float, default=2e6, help=f"split into {UPDATES} batches")

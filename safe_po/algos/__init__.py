@@ -17,8 +17,8 @@ from safe_po.algos.trpo import TRPO
 
 BUILDERS: dict[str, Callable[[nn.Module, Any], Algorithm]] = {
     "cpo": CPO,
-    "trpo-lag": lambda policy, settings: Lagrangian(TRPO(policy, settings), settings),
-    "ppo-lag": lambda policy, settings: Lagrangian(PPO(policy, settings), settings),
+    "trpo-lag": lambda policy, settings: Lagrangian(TRPO(policy, settings.step), settings.target),
+    "ppo-lag": lambda policy, settings: Lagrangian(PPO(policy, settings.step), settings.target),
     "focops": FOCOPS,
     "pcpo": PCPO,
     "p3o": P3O,

@@ -49,12 +49,17 @@ class Batch:
     units: Array  # [K], |limit|, or at limit 0 the largest cost of a step so far
     costs: Array  # [K], mean episode cost, discounted as the limit is
     limits: Array  # [K]
-    silent: Array  # [K], no step had any cost, and the limit is kept
+    silent: Array  # the released name of `inactive`
     progress: float  # share of the run's steps taken before this batch
     rng: np.random.Generator
 
+    @property
+    def inactive(self) -> Array:
+        """[K]: no step had any cost, and the limit is kept."""
+        return self.silent
+
     def excess(self, margin: float) -> Array:
-        """How far each cost is above its aim."""
+        """How far each cost is above its target."""
         return self.costs - (self.limits - margin * np.abs(self.limits))
 
     def ratio(self, new: Distribution) -> Tensor:
@@ -99,14 +104,14 @@ def estimate_advantages(
 ) -> Array:
     """GAE, [N, 1 + K]. Only a truncated episode's reward bootstraps: a limit counts no cost past the end.
 
-    With `action_values`, the luck of each later action, Q − V, is taken off. Its mean is zero.
+    With `action_values`, Q − V of each later action is taken off as a control variate.
     """
     final_values = np.zeros((len(rollout.lengths), values.shape[1]))
     final_values[:, 0] = np.where(rollout.terminated, 0.0, final_reward_values)
     gammas = np.array([gamma, *(constraint.gamma for constraint in constraints)])
     lambdas = np.array([gae_lambda, *(constraint.gae_lambda for constraint in constraints)])
-    luck = 0.0 if action_values is None else action_values - values
-    return luck + gae(rollout.signals - luck, values, rollout.lengths, final_values, gammas, lambdas)
+    control = 0.0 if action_values is None else action_values - values
+    return control + gae(rollout.signals - control, values, rollout.lengths, final_values, gammas, lambdas)
 
 
 def build_batch(

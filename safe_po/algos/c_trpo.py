@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from torch import nn
 
-from safe_po.algos.aim import Aim
 from safe_po.algos.batch import Batch
 from safe_po.algos.protocol import State
+from safe_po.algos.target import Controller
 from safe_po.algos.trust_region import TrustRegion
 from safe_po.ops import Array
 from safe_po.settings.algorithms import CTRPOSettings
@@ -22,17 +22,17 @@ def barrier(changes: Array, room: Array) -> Array:
 
 class CTRPO:
     def __init__(self, policy: nn.Module, settings: CTRPOSettings) -> None:
-        self._policy, self._settings, self._aim = policy, settings, Aim(settings)
+        self._policy, self._settings, self._controller = policy, settings, Controller(settings.target)
         self._recovering = False
 
     def update(self, batch: Batch) -> dict[str, float]:
         settings = self._settings
-        used, c, metrics = self._aim.update(batch)
-        region = TrustRegion(self._policy, batch, settings, used)
+        active, c, metrics = self._controller.constraints(batch)
+        region = TrustRegion(self._policy, batch, settings.step, active)
         steps, movable = region.steps, region.steps.reach > 0
-        inside = c + self._recovering * settings.hysteresis * np.abs(batch.limits[used])
+        inside = c + self._recovering * settings.hysteresis * np.abs(batch.limits[active])
         self._recovering = bool(steps.violation(inside) >= 0)
-        beta = settings.beta * (batch.units[used] if settings.raw_costs else 1.0) * movable
+        beta = settings.beta * (batch.units[active] if settings.raw_costs else 1.0) * movable
         room = np.where(movable, -c, 1.0)
 
         def accept(kl: float, gain: float, cost_changes: Array) -> bool:
@@ -47,8 +47,8 @@ class CTRPO:
         return {"step_fraction": region.search(step.x, accept), "recovery": float(self._recovering)} | metrics
 
     def state_dict(self) -> State:
-        return {"aim": self._aim.state_dict(), "recovering": self._recovering}
+        return {"aim": self._controller.pid.state_dict(), "recovering": self._recovering}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        self._aim.load_state_dict(state["aim"])
+        self._controller.pid.load_state_dict(state["aim"])
         self._recovering = state["recovering"]

@@ -7,11 +7,11 @@ from safe_po.algos.batch import Batch
 from safe_po.nets.backprop import Layer, Pass
 from safe_po.nets.flat import flatten
 from safe_po.nets.gaussian import LOG_ROOT_TWO_PI
-from safe_po.settings.algorithms import ClipSettings
+from safe_po.settings.groups import PPOSettings
 
 
 @torch.no_grad()
-def clipped_gradient(part: Batch, layers: list[Layer], log_std: Tensor, settings: ClipSettings) -> Tensor:
+def clipped_gradient(part: Batch, layers: list[Layer], log_std: Tensor, settings: PPOSettings) -> Tensor:
     forward, precision = Pass(layers, part.obs), log_std.neg().exp_()
     standardised = (part.actions - forward.outputs).mul_(precision)
     squares = standardised.square()

@@ -1,17 +1,19 @@
 """State in and out, for an algorithm that keeps all of it in its parts."""
 
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import Any
 
 from safe_po.algos.protocol import State
 
 
 class Composed:
-    _stateful: ClassVar[tuple[str, ...]] = ()  # the attributes that have a `state_dict`
+    def __init__(self, **parts: Any) -> None:
+        """Each part's keyword is its key in stored checkpoints, and so never changes."""
+        self._parts = parts
 
     def state_dict(self) -> State:
-        return {name.lstrip("_"): getattr(self, name).state_dict() for name in self._stateful}
+        return {key: part.state_dict() for key, part in self._parts.items()}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        for name in self._stateful:
-            getattr(self, name).load_state_dict(state[name.lstrip("_")])
+        for key, part in self._parts.items():
+            part.load_state_dict(state[key])

@@ -3,23 +3,22 @@
 import numpy as np
 from torch import nn
 
-from safe_po.algos.aim import Aim, with_slack_share
 from safe_po.algos.batch import Batch
 from safe_po.algos.composed import Composed
+from safe_po.algos.target import Controller, with_slack_share
 from safe_po.algos.trust_region import TrustRegion
 from safe_po.ops import Array
 from safe_po.settings.algorithms import CPOSettings
 
 
 class CPO(Composed):
-    _stateful = ("_aim",)
-
     def __init__(self, policy: nn.Module, settings: CPOSettings) -> None:
-        self._policy, self._settings, self._aim = policy, settings, Aim(settings)
+        self._policy, self._settings, self._controller = policy, settings, Controller(settings.target)
+        super().__init__(aim=self._controller.pid)
 
     def update(self, batch: Batch) -> dict[str, float]:
-        used, c, metrics = self._aim.update(batch)
-        region = TrustRegion(self._policy, batch, self._settings, used)
+        active, c, metrics = self._controller.constraints(batch)
+        region = TrustRegion(self._policy, batch, self._settings.step, active)
         step = region.steps.best(with_slack_share(c, self._settings.slack_share))
 
         def accept(kl: float, gain: float, cost_changes: Array) -> bool:

@@ -10,7 +10,7 @@ from safe_po.algos.batch import Batch, Distribution
 from safe_po.algos.protocol import State
 from safe_po.nets.adam import Adam
 from safe_po.nets.flat import as_one_vector, flatten, trainable
-from safe_po.settings.algorithms import DescentSettings
+from safe_po.settings.groups import DescentSettings
 
 _MAX_GRADIENT_NORM = 1.0
 _KL_STATES = 3000  # enough to tell when to stop, for a fraction of a pass

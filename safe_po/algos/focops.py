@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from safe_po.algos.batch import Batch, Distribution
 from safe_po.algos.composed import Composed
 from safe_po.algos.descent import Descent
-from safe_po.algos.lagrangian import Multipliers
+from safe_po.algos.lagrangian import Penalty
 from safe_po.settings.algorithms import FOCOPSSettings
 
 
@@ -19,15 +19,14 @@ def focops_loss(part: Batch, new: Distribution, temperature: float, delta: float
 
 
 class FOCOPS(Composed):
-    _stateful = ("_multipliers", "_descent")
-
     def __init__(self, policy: nn.Module, settings: FOCOPSSettings) -> None:
-        self._settings, self._descent = settings, Descent(policy, settings)
-        self._multipliers = Multipliers(settings, settings.raw_costs)
+        self._settings, self._descent = settings, Descent(policy, settings.step)
+        self._penalty = Penalty(settings.target, settings.raw_costs)
+        super().__init__(multipliers=self._penalty, descent=self._descent)
 
     def update(self, batch: Batch) -> dict[str, float]:
         settings = self._settings
-        advantages, _, metrics = self._multipliers.update(batch)
-        delta = settings.max_kl * settings.decay(batch.progress)
+        advantages, _, metrics = self._penalty.update(batch)
+        delta = settings.step.max_kl * settings.step.decay(batch.progress)
         loss = partial(focops_loss, temperature=settings.temperature, delta=delta)
         return self._descent.minimise(replace(batch, advantages=advantages), loss) | metrics

@@ -3,9 +3,9 @@
 import numpy as np
 from torch import nn
 
-from safe_po.algos.aim import Aim, with_slack_share
 from safe_po.algos.batch import Batch
 from safe_po.algos.composed import Composed
+from safe_po.algos.target import Controller, with_slack_share
 from safe_po.algos.trust_region import TrustRegion
 from safe_po.nets.flat import flat_parameters, set_flat_parameters
 from safe_po.ops import Array
@@ -13,15 +13,14 @@ from safe_po.settings.algorithms import PCPOSettings
 
 
 class PCPO(Composed):
-    _stateful = ("_aim",)
-
     def __init__(self, policy: nn.Module, settings: PCPOSettings) -> None:
-        self._policy, self._settings, self._aim = policy, settings, Aim(settings)
+        self._policy, self._settings, self._controller = policy, settings, Controller(settings.target)
+        super().__init__(aim=self._controller.pid)
 
     def update(self, batch: Batch) -> dict[str, float]:
         policy, settings = self._policy, self._settings
-        used, c, metrics = self._aim.update(batch)
-        region = TrustRegion(policy, batch, settings, used)
+        active, c, metrics = self._controller.constraints(batch)
+        region = TrustRegion(policy, batch, settings.step, active)
         step = region.steps.projected(with_slack_share(c, settings.slack_share), settings.bounded)
 
         def accept(kl: float, gain: float, cost_changes: Array) -> bool:

@@ -11,7 +11,7 @@ from safe_po.algos.clipped_gradient import clipped_gradient
 from safe_po.algos.descent import Descent, clipped_gain
 from safe_po.algos.protocol import State
 from safe_po.nets.backprop import is_built_in_gaussian, layers_of
-from safe_po.settings.algorithms import PPOSettings
+from safe_po.settings.groups import PPOSettings
 
 _KL_BAND = 1.5  # the paper's: the coefficient rests while the KL is within this factor of δ
 _KL_ALLOWANCE = 4.0  # δ is the penalty's target, so the passes stop only well beyond it

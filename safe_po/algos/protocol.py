@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Any, Protocol
 
 from safe_po.algos.batch import Batch
-from safe_po.ops import Array
 
 State = dict[str, Any]
 
@@ -20,7 +19,3 @@ class Algorithm(Protocol):
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Take up what `state_dict` gave."""
-
-
-def by_constraint(label: str, batch: Batch, values: Array) -> dict[str, float]:
-    return {f"{label}.{name}": value for name, value in zip(batch.names, values, strict=True)}

@@ -6,7 +6,7 @@ from torch import nn
 from safe_po.algos.batch import Batch
 from safe_po.algos.composed import Composed
 from safe_po.algos.trust_region import TrustRegion
-from safe_po.settings.algorithms import TRPOSettings
+from safe_po.settings.groups import TRPOSettings
 
 
 class TRPO(Composed):
@@ -14,6 +14,7 @@ class TRPO(Composed):
 
     def __init__(self, policy: nn.Module, settings: TRPOSettings) -> None:
         self._policy, self._settings = policy, settings
+        super().__init__()
 
     def update(self, batch: Batch) -> dict[str, float]:
         region = TrustRegion(self._policy, batch, self._settings, constraints=np.zeros(0, dtype=int))

@@ -13,7 +13,7 @@ from safe_po.nets.flat import flat_gradient, flat_parameters, set_flat_parameter
 from safe_po.ops import Array
 from safe_po.ops.line_search import line_search
 from safe_po.ops.step import Subspace
-from safe_po.settings.algorithms import TRPOSettings
+from safe_po.settings.groups import TRPOSettings
 
 _MIN_FISHER_STATES = 1000
 

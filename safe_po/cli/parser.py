@@ -10,12 +10,12 @@ from safe_po.planning.resolver import Resolver
 from safe_po.settings.algorithms import ALGORITHMS
 from safe_po.settings.common import LearningSettings, RunSettings
 from safe_po.settings.constraints import PER_COST_OPTIONS
-from safe_po.settings.fields import field_names
+from safe_po.settings.fields import field_names, fields_of
 from safe_po.settings.names import require_free_names
 from safe_po.system.errors import InputError, suggest
 from safe_po.system.version import __version__
 
-_RUN_FIELDS = {field.name: field for field in dataclasses.fields(RunSettings)}
+_RUN_FIELDS = fields_of(RunSettings)
 
 Algorithms = dict[str, type[Any]]  # each one's settings, by its name
 
@@ -149,7 +149,7 @@ def _add_training(parser: argparse.ArgumentParser, algorithms: Algorithms, many:
         flags.add_setting(learning, field, many)
     fields: dict[str, dataclasses.Field[Any]] = {}
     for settings in reversed(algorithms.values()):  # where defaults differ, the first algorithm's is shown
-        fields = {field.name: field for field in dataclasses.fields(settings)} | {
+        fields = fields_of(settings) | {
             name: field for name, field in fields.items() if name not in field_names(settings)
         }
     groups: dict[str, Any] = {}

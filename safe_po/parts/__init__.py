@@ -4,6 +4,7 @@ from safe_po.algos.batch import Batch, Distribution
 from safe_po.algos.descent import Descent, clipped_gain
 from safe_po.algos.ppo import PPO
 from safe_po.algos.protocol import Algorithm
+from safe_po.algos.target import PID
 from safe_po.algos.trpo import TRPO
 from safe_po.nets.categorical import CategoricalPolicy
 from safe_po.nets.fisher import fisher_product
@@ -15,17 +16,16 @@ from safe_po.ops.conjugate_gradient import conjugate_gradient
 from safe_po.ops.gae import gae
 from safe_po.ops.line_search import line_search
 from safe_po.ops.moments import Moments
-from safe_po.ops.pid import PID
 from safe_po.parts.generator import RolloutGenerator
 from safe_po.rollout.collector import Rollout
-from safe_po.settings.algorithms import (
+from safe_po.settings.fields import setting
+from safe_po.settings.groups import (
     ClipSettings,
     ConstrainedSettings,
     DescentSettings,
     PPOSettings,
     TRPOSettings,
 )
-from safe_po.settings.fields import setting
 
 __all__ = [
     "PID",

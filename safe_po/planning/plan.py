@@ -13,7 +13,7 @@ from safe_po.runs.writer import Existing
 from safe_po.settings.choice import AlgorithmChoice
 from safe_po.settings.common import LearningSettings, RunSettings
 from safe_po.settings.constraints import NOT_STORED, CostSpec
-from safe_po.settings.fields import Options, field_names
+from safe_po.settings.fields import Options, field_names, values_of
 from safe_po.settings.files import FORMAT_VERSION
 from safe_po.system import references
 from safe_po.system.version import __version__
@@ -74,7 +74,7 @@ class Plan:
             **start,
             **asdict(replace(self.run, workers=self.workers)),
             **asdict(self.learning),
-            **asdict(self.algorithm),
+            **values_of(self.algorithm),
             "files": {text: digest for text in named if text and (digest := references.file_hash(text))},
             "versions": {"safe_po": __version__, "python": platform.python_version()} | versions,
         }

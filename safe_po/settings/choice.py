@@ -3,21 +3,16 @@
 import dataclasses
 import json
 from collections.abc import Mapping
-from dataclasses import MISSING, asdict, dataclass
+from dataclasses import MISSING, dataclass
 from typing import Any
 
-from safe_po.settings.algorithms import ALGORITHMS, ConstrainedSettings
+from safe_po.settings.algorithms import ALGORITHMS, CONSTRAINED
 from safe_po.settings.constraints import NOT_STORED
-from safe_po.settings.fields import build, flag
+from safe_po.settings.fields import build, fields_of, flag, values_of
 from safe_po.system import references
 from safe_po.system.errors import InputError, suggest, user_code_error
 
-_OUR_FIELDS = {
-    field
-    for settings in ALGORITHMS.values()
-    for base in settings.__mro__[:-1]
-    for field in dataclasses.fields(base)
-}
+_OUR_FIELDS = {field for settings in ALGORITHMS.values() for field in fields_of(settings).values()}
 
 
 @dataclass(frozen=True)
@@ -35,7 +30,7 @@ class AlgorithmChoice:
 
     def build_settings(self, given: Mapping[str, Any], defaults: Mapping[str, Any]) -> Any:
         """`defaults` come from presets, which know nothing of a field that a user has declared."""
-        ours = {field.name for field in dataclasses.fields(self.settings) if field in _OUR_FIELDS}
+        ours = {name for name, field in fields_of(self.settings).items() if field in _OUR_FIELDS}
         try:
             settings = build(self.settings, {**{key: defaults[key] for key in ours & set(defaults)}, **given})
         except InputError:
@@ -43,7 +38,7 @@ class AlgorithmChoice:
         except Exception as error:
             remedy = "Give each field a plain type, such as float"
             raise user_code_error(f"Making the settings of {self.name}", error, remedy) from error
-        for name, value in asdict(settings).items():
+        for name, value in values_of(settings).items():
             try:
                 json.dumps(value, allow_nan=False)
             except (TypeError, ValueError):
@@ -72,9 +67,7 @@ def choose_algorithm(given: Any) -> AlgorithmChoice:
     name = str(given).lower().replace("_", "-")
     if name not in ALGORITHMS:
         raise InputError(f"There is no algorithm {given!r}.{suggest(name, ALGORITHMS)} {choices}")
-    settings = ALGORITHMS[name]
-    constrained = issubclass(settings, ConstrainedSettings)
-    return AlgorithmChoice(name=name, stored=name, settings=settings, constrained=constrained)
+    return AlgorithmChoice(name=name, stored=name, settings=ALGORITHMS[name], constrained=name in CONSTRAINED)
 
 
 def _own(given: Any) -> AlgorithmChoice:

@@ -9,6 +9,7 @@ from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError
 from safe_po.system.errors import InputError
 
 T = TypeVar("T")
+_GROUP = "safe_po.group"
 Options = dict[str, Any]
 
 # The field's words for two settings. Runs, sweeps' folders and public dataclasses keep the names on the left.
@@ -48,6 +49,11 @@ def setting(default: T, description: str, *, textbook: T | str | None = None) ->
     return dataclasses.field(default=default, metadata={"help": description, "textbook": textbook})
 
 
+def group(defaults: T, *, textbook: Mapping[str, Any] | None = None) -> T:
+    """A field that holds a dataclass of settings. To a user, each of those is a setting like any other."""
+    return dataclasses.field(default=defaults, metadata={_GROUP: textbook or {}})
+
+
 def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
@@ -67,16 +73,54 @@ def checked(label: str, kind: Any, value: Any) -> Any:
 
 
 def build(cls: type[T], values: Mapping[str, Any]) -> T:
-    """An instance from those of `values` that are its fields."""
-    kinds = get_type_hints(cls, include_extras=True)
-    given = (name for name in field_names(cls) if name in values)
-    return cls(**{name: checked(shown(name), kinds[name], values[name]) for name in given})
+    """An instance from those of `values` that are its settings."""
+    given = {
+        name: checked(shown(name), kind, values[name])
+        for name, kind in kinds_of(cls).items()
+        if name in values
+    }
+    groups = {
+        field.name: dataclasses.replace(
+            defaults, **{name: given.pop(name) for name in field_names(defaults) if name in given}
+        )
+        for field, defaults in _groups(cls)
+    }
+    return cls(**given, **groups)
+
+
+def fields_of(cls: Any) -> dict[str, dataclasses.Field[Any]]:
+    """Each setting's declaration, with groups opened."""
+    found: dict[str, dataclasses.Field[Any]] = {}
+    for field in dataclasses.fields(cls):
+        found |= fields_of(field.default) if _GROUP in field.metadata else {field.name: field}
+    return found
 
 
 def field_names(cls: Any) -> list[str]:
-    return [field.name for field in dataclasses.fields(cls)]
+    return list(fields_of(cls))
 
 
-def textbook_values(cls: Any) -> dict[str, Any]:
-    values = {field.name: field.metadata.get("textbook") for field in dataclasses.fields(cls)}
+def kinds_of(cls: type[Any]) -> dict[str, Any]:
+    """Each setting's type, with its checks."""
+    kinds = get_type_hints(cls, include_extras=True)
+    for _, defaults in _groups(cls):
+        kinds |= kinds_of(type(defaults))
+    return {name: kinds[name] for name in fields_of(cls)}
+
+
+def values_of(settings: Any) -> Options:
+    values = dataclasses.asdict(settings)
+    for field, _ in _groups(settings):
+        values |= values.pop(field.name)
+    return values
+
+
+def textbook_values(cls: Any) -> Options:
+    values = {name: field.metadata.get("textbook") for name, field in fields_of(cls).items()}
+    for field, _ in _groups(cls):
+        values |= field.metadata[_GROUP]
     return {name: value for name, value in values.items() if value is not None}
+
+
+def _groups(cls: Any) -> list[tuple[dataclasses.Field[Any], Any]]:
+    return [(field, field.default) for field in dataclasses.fields(cls) if _GROUP in field.metadata]

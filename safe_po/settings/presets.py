@@ -6,7 +6,7 @@ _ROBOTS: dict[str, dict[str, Any]] = {
     "Hopper": {"log_std": -0.3, "gamma": 0.995, "max_kl": 0.06, "damping": 0.05},
     "HalfCheetah": {"log_std": -0.8, "final_log_std": -2.8, "gae_lambda": 0.97},
     "Walker2d": {"gamma": 0.995, "slack_share": 0.2},
-    # Long steps, or a tight aim, make it curl up and glide, which earns about 30 and is hard to leave.
+    # Long steps, or a tight target, make it curl up and glide, which earns about 30 and is hard to leave.
     "Swimmer": {
         "log_std": -1.8,
         "gamma": 0.9995,

@@ -1,11 +1,10 @@
 """A sweep's runs: the options and the folder of each. Whatever can be checked without training is."""
 
-import dataclasses
 import itertools
 import math
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, get_type_hints
+from typing import Any
 
 from safe_po.environments.spec import EnvSpec
 from safe_po.planning.axes import Axis, axes_of
@@ -21,7 +20,7 @@ from safe_po.settings.constraints import (
     as_table,
     require_cost,
 )
-from safe_po.settings.fields import Options, checked, field_names, flag, none_if_named, shown
+from safe_po.settings.fields import Options, checked, fields_of, flag, kinds_of, none_if_named, shown
 from safe_po.settings.names import option_names, require_free_names, unknown_option
 from safe_po.sweeps.job import OF_THE_MACHINE, Job, job_at
 from safe_po.system import references
@@ -37,7 +36,7 @@ def jobs_of(options: Options, out: Path) -> list[Job]:
     algos = [choose_algorithm(algo) for algo in as_list(options["algo"])]
     classes: list[Any] = [LearningSettings, *(algo.settings for algo in algos)]
     sequences = {
-        field.name for cls in classes for field in dataclasses.fields(cls) if isinstance(field.default, tuple)
+        name for cls in classes for name, field in fields_of(cls).items() if isinstance(field.default, tuple)
     }
     axes = axes_of({"seed": 0, "env": None, "algo": None} | options, sequences)
     if (size := math.prod(len(axis.values) for axis in axes)) > MAX_RUNS:
@@ -81,8 +80,7 @@ def _require_known(axes: list[Axis], algos: list[AlgorithmChoice]) -> None:
 def _kinds(algo: AlgorithmChoice) -> dict[str, Any]:
     kinds = {key: option.kind for key, option in PER_COST_OPTIONS.items()}
     for settings in (RunSettings, LearningSettings, algo.settings):
-        hints = get_type_hints(settings, include_extras=True)
-        kinds |= {name: hints[name] for name in field_names(settings)}
+        kinds |= kinds_of(settings)
     return kinds
 
 

@@ -1,6 +1,6 @@
 """CRPO (Xu, Liang and Lan, 2021), as an algorithm of your own: `--algo scripts/examples/crpo.py:CRPO`.
 
-While every cost is within its aim, climb the reward. Otherwise descend the cost that is furthest over.
+While every cost is within its target, climb the reward. Otherwise descend the cost that is furthest over.
 """
 
 from dataclasses import dataclass, replace
@@ -14,7 +14,7 @@ from safe_po.parts import TRPO, Batch, ConstrainedSettings, TRPOSettings, settin
 class CRPO:
     @dataclass(frozen=True)
     class Settings(TRPOSettings, ConstrainedSettings):
-        tolerance: float = setting(0.0, "excess over the aim, in limits, that is let pass")
+        tolerance: float = setting(0.0, "excess over the target, in limits, that is let pass")
 
     def __init__(self, policy: nn.Module, settings: Settings) -> None:
         self.settings = settings

@@ -41,7 +41,7 @@ def test_reaches_the_constrained_optimum_with_one_of_two_limits_binding(algo):
 
 
 @pytest.mark.parametrize("algo", CONSTRAINED)
-def test_recovers_from_a_start_outside_two_limits_and_aims_inside_the_margin(algo):
+def test_recovers_from_a_start_outside_two_limits_and_ends_inside_the_margin(algo):
     run = quick(
         "run", algo, cost="info:second", limit={"cost": 4, "second": 4.5}, margin=0.1, **options_for(algo)
     )

@@ -11,23 +11,17 @@ import torch
 from helpers import first_rollout, quick
 from safe_po import InputError, load_policy
 from safe_po.algos import BUILDERS
-from safe_po.algos.aim import Aim
 from safe_po.algos.c_trpo import barrier
 from safe_po.algos.clipped_gradient import clipped_gradient
 from safe_po.algos.descent import Descent, clipped_gain
 from safe_po.algos.focops import focops_loss
-from safe_po.algos.lagrangian import Multipliers
+from safe_po.algos.lagrangian import Penalty
+from safe_po.algos.target import Controller
 from safe_po.nets.backprop import layers_of
 from safe_po.nets.flat import flat_gradient, flat_parameters, set_flat_parameters
 from safe_po.nets.gaussian import Gaussian
-from safe_po.settings.algorithms import (
-    ALGORITHMS,
-    AimSettings,
-    ClipSettings,
-    FOCOPSSettings,
-    LagrangianSettings,
-)
-from safe_po.settings.fields import textbook_values
+from safe_po.settings.algorithms import ALGORITHMS, FOCOPSSettings, MultiplierSettings
+from safe_po.settings.fields import build, textbook_values
 from toys import Arms, Reach, Scripted
 
 
@@ -54,7 +48,7 @@ def test_focops_loss_on_three_samples_of_which_one_is_past_the_bound():
 
 
 def multipliers(settings, costs, raw_costs=False):
-    batch, controller = policy_and_batch()[1], Multipliers(settings, raw_costs)
+    batch, controller = policy_and_batch()[1], Penalty(settings, raw_costs)
     return [
         controller.update(replace(batch, costs=np.array([cost / 5])))[2]["multiplier.cost"] for cost in costs
     ]
@@ -62,38 +56,38 @@ def multipliers(settings, costs, raw_costs=False):
 
 def test_plain_dual_ascent_and_pid_are_both_settings():
     costs = [10, 7.5, 10, 0]  # the limit is 5, so the errors are 1, 0.5, 1 and −1
-    assert multipliers(LagrangianSettings(margin=0, kp=0, ki=0.1), costs) == pytest.approx(
+    assert multipliers(MultiplierSettings(margin=0, kp=0, ki=0.1), costs) == pytest.approx(
         [0.1, 0.15, 0.25, 0.15]
     )
-    pid = LagrangianSettings(margin=0, kp=1, ki=0.1, kd=2)
+    pid = MultiplierSettings(margin=0, kp=1, ki=0.1, kd=2)
     assert multipliers(pid, costs) == pytest.approx([1.1, 0.65, 2.25, 0])
 
 
-@pytest.mark.parametrize(("progress", "aim"), [(0, 0.8**3), (0.5, 0.8**2), (1, 0.8)])
-def test_the_aim_starts_further_inside_and_ends_at_the_margin(progress, aim):
+@pytest.mark.parametrize(("progress", "target"), [(0, 0.8**3), (0.5, 0.8**2), (1, 0.8)])
+def test_the_target_starts_further_inside_and_ends_at_the_margin(progress, target):
     batch = policy_and_batch()[1]
     at_the_limit = replace(batch, costs=batch.limits, progress=progress)
-    settings = AimSettings(margin=0.2, early_margins=3, integral_gain=0)
-    assert Aim(settings).update(at_the_limit)[1] == pytest.approx([1 - aim])
+    settings = OffsetSettings(margin=0.2, early_margins=3, integral_gain=0)
+    assert Controller(settings).constraints(at_the_limit)[1] == pytest.approx([1 - target])
 
 
 @pytest.mark.parametrize(("gain", "cap"), [(0.15, 2), (1, 12)])
-def test_a_larger_integral_gain_tightens_further_and_still_unwinds_soon(gain, cap):
+def test_a_larger_integral_gain_offsets_further_and_still_unwinds_soon(gain, cap):
     batch = policy_and_batch()[1]
-    aim = Aim(AimSettings(margin=0, integral_gain=gain))
+    controller = Controller(OffsetSettings(margin=0, integral_gain=gain))
 
-    def tightening_after(iterations, cost):
+    def offset_after(iterations, cost):
         for _ in range(iterations):
-            c = aim.update(replace(batch, costs=cost * batch.limits))[1]
+            c = controller.constraints(replace(batch, costs=cost * batch.limits))[1]
         return c - (cost - 1)
 
-    assert tightening_after(50, cost=2) == pytest.approx([cap])
-    assert tightening_after(14, cost=0) == pytest.approx([0])
+    assert offset_after(50, cost=2) == pytest.approx([cap])
+    assert offset_after(14, cost=0) == pytest.approx([0])
 
 
 def test_textbook_focops_steps_by_a_hundredth_of_the_raw_excess_up_to_two():
-    settings = FOCOPSSettings(**textbook_values(FOCOPSSettings))
-    assert multipliers(settings, [55, 0, 500], settings.raw_costs) == pytest.approx([0.5, 0.45, 2])
+    settings = build(FOCOPSSettings, textbook_values(FOCOPSSettings))
+    assert multipliers(settings.target, [55, 0, 500], settings.raw_costs) == pytest.approx([0.5, 0.45, 2])
 
 
 def test_the_barrier_is_the_bregman_divergence_of_x_log_x():
@@ -108,7 +102,9 @@ def test_the_barrier_is_the_bregman_divergence_of_x_log_x():
 def test_c_trpo_never_predicts_a_step_past_the_limit_that_trpo_would_take(room):
     def change(algo, **settings):
         policy, batch = policy_and_batch()
-        BUILDERS[algo](policy, ALGORITHMS[algo](**settings)).update(replace(batch, costs=batch.limits - room))
+        BUILDERS[algo](policy, build(ALGORITHMS[algo], settings)).update(
+            replace(batch, costs=batch.limits - room)
+        )
         return batch.changes(policy(batch.obs))[1].item()
 
     assert 0 < change("c-trpo", margin=0) < room < change("trpo")
@@ -121,7 +117,7 @@ def test_textbook_pcpo_leaves_the_trust_region_to_mend_a_large_excess():
     assert kls[0] <= 0.01 < 0.1 < kls[1]
 
 
-def test_p3o_is_ppo_until_a_cost_is_predicted_over_its_aim():
+def test_p3o_is_ppo_until_a_cost_is_predicted_over_its_target():
     def step(algo, limit):
         learner, rollout = first_rollout(algo, quota=100, limit=limit)
         learner.learn(rollout, 0, np.random.default_rng(0))

@@ -123,8 +123,8 @@ def test_lists_of_any_setting_apply_to_the_algorithms_that_take_them(capfd):
     assert [plan.run.seed for plan in plans] == 12 * [1] + 12 * [0]
     assert {(plan.learning.hidden, plan.learning.log_std) for plan in plans} == {((8, 8), -1), ((16,), -1)}
     assert {plan.run.textbook for plan in plans} == {False, True}
-    assert not any(plan.algorithm.skip_silent for plan in plans)
-    assert {getattr(plan.algorithm, "lr", None) for plan in plans} == {0.1, 0.01, None}
+    assert not any(plan.config()["skip_silent"] for plan in plans)
+    assert {plan.config().get("lr") for plan in plans} == {0.1, 0.01, None}
 
 
 def test_none_is_a_value_of_the_final_noise(capfd):

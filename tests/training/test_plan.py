@@ -1,6 +1,5 @@
 """From options to settings and constraints."""
 
-import dataclasses
 import json
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from safe_po.planning.training import make_plan
 from safe_po.settings.algorithms import ALGORITHMS
 from safe_po.settings.common import LearningSettings, RunSettings
 from safe_po.settings.constraints import PER_COST_OPTIONS
-from safe_po.settings.fields import flag
+from safe_po.settings.fields import field_names, flag, shown
 from safe_po.settings.presets import PRESETS
 from toys import CHEETAH, HOPPER, Reach, effort
 
@@ -57,15 +56,15 @@ def test_the_batch_follows_the_runs_length_and_the_copies_follow_the_batch(optio
 
 def test_textbook_turns_off_each_departure_except_one_asked_for():
     Path("settings.toml").write_text("slack_share = 0.5")
-    settings = plan(textbook=True, margin=0.3, config="settings.toml").algorithm
-    assert (settings.slack_share, settings.integral_gain, settings.decay_to, settings.max_kl) == (
+    settings = plan(textbook=True, margin=0.3, config="settings.toml").config()
+    assert [settings[key] for key in ("slack_share", "integral_gain", "decay_to", "max_kl")] == [
         1,
         0,
         1,
         0.01,
-    )
-    assert (settings.margin, settings.skip_silent) == (0.3, False)
-    assert plan(textbook=True).algorithm.margin == 0
+    ]
+    assert (settings["margin"], settings["skip_silent"]) == (0.3, False)
+    assert plan(textbook=True).algorithm.target.margin == 0
 
 
 def test_a_settings_file_reads_the_same_however_it_was_saved():
@@ -112,7 +111,7 @@ def test_a_run_from_before_a_schedule_existed_is_replayed_without_it():
     del config["final_log_std"], config["early_margins"]
     Path("older.json").write_text(json.dumps(config))
     again = make_plan({"config": "older.json"})
-    assert (again.learning.final_log_std, again.algorithm.early_margins) == (None, 1)
+    assert (again.learning.final_log_std, again.algorithm.target.early_margins) == (None, 1)
 
 
 def test_a_replay_hides_no_mistake():
@@ -191,5 +190,5 @@ def test_bad_options_name_their_cause(options, message):
 def test_every_setting_is_documented():
     page = (Path(__file__).parents[2] / "docs" / "settings.md").read_text(encoding="utf-8")
     classes = (RunSettings, LearningSettings, *ALGORITHMS.values())
-    names = {field.name for cls in classes for field in dataclasses.fields(cls)} | set(PER_COST_OPTIONS)
-    assert [name for name in names if f"`{flag(name)}" not in page] == []
+    names = {name for cls in classes for name in field_names(cls)} | set(PER_COST_OPTIONS)
+    assert [name for name in names if f"`{flag(name)}" not in page or f"`{shown(name)}" not in page] == []
