@@ -19,6 +19,7 @@ BENCHMARKS = {
     "kills": "runs that are killed at random, then resumed",
     "velocity-tasks": "our velocity tasks against Safety-Gymnasium's",
     "circle-paths": "draw the paths of runs on a circle task",
+    "reading": "the files and lines that one CPO update crosses",
     "fingerprints": "whether a change to the code moves any bit of a run",
 }
 

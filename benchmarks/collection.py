@@ -14,7 +14,7 @@ from safe_po import Constraint, Step
 from safe_po.planning.training import make_plan
 from safe_po.rollout.collector import Request
 from safe_po.rollout.workers import open_workers
-from safe_po.training.learner import Learner
+from safe_po.training.assembly import build_learner
 from safe_po_envs.bridge import catalogue, install
 from safe_po_envs.bridge.client import server_environment
 
@@ -62,7 +62,7 @@ def measure(env: str, rounds: int) -> list[float]:
     python, package = (
         (install.interpreter(), catalogue.PROVIDER) if is_bridged else (sys.executable, "gymnasium")
     )
-    actor, num_envs, batch = Learner(plan).actor(), plan.learning.num_envs, plan.learning.batch_size
+    actor, num_envs, batch = build_learner(plan).actor(), plan.learning.num_envs, plan.learning.batch_size
     command = [str(python), "-I", "-c", BARE_LOOP, package, env]
     variables = server_environment() if is_bridged else None
     speeds = []

@@ -11,26 +11,26 @@ import psutil
 from loky import cpu_count
 
 import safe_po
-from safe_po.training.trainer import Trainer
+from safe_po.training.checkpoints import Checkpoints
 
 TASK = "SafetyHalfCheetahVelocity-v1"
 
 
 def checkpoints(out: str) -> None:
-    usual, spent = Trainer.checkpoint, []
+    usual, spent = Checkpoints.save, []
 
-    def timed(trainer: Trainer) -> None:
+    def timed(checkpoints: Checkpoints) -> None:
         began = time.perf_counter()
-        usual(trainer)
+        usual(checkpoints)
         spent.append(time.perf_counter() - began)
 
-    Trainer.checkpoint = timed  # type: ignore[assignment, method-assign]
+    Checkpoints.save = timed  # type: ignore[assignment, method-assign]
     for algo, task in (("cpo", TASK), ("ppo-lag", TASK), ("cpo", "HazardGrid-v0")):
         spent.clear()
         run = safe_po.train(algo, task, steps=500_000, eval_episodes=0, out=out, overwrite=True, quiet=True)
         share, each = sum(spent) / run.progress["seconds"].iloc[-1], 1000 * sum(spent) / len(spent)
         print(f"{algo} on {task}: {len(spent)} checkpoints of {each:.1f} ms, {share:.2%} of the time")
-    Trainer.checkpoint = usual  # type: ignore[method-assign]
+    Checkpoints.save = usual  # type: ignore[method-assign]
 
 
 def sweep(out: str) -> None:

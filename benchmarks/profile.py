@@ -11,16 +11,19 @@ from typing import Any
 from unittest.mock import patch
 
 import safe_po
+from safe_po.acting.scaling import Scaler
 from safe_po.nets.critics import Critics
 from safe_po.rollout import workers
+from safe_po.training.checkpoints import Checkpoints
 from safe_po.training.learner import Learner
-from safe_po.training.trainer import Trainer
+from safe_po.training.log import Log
 
 TIMED = [
     (workers, "_collect"),
-    (Trainer, "learn"),
+    (Log, "record"),
+    (Checkpoints, "save"),
     (Learner, "learn"),
-    (Learner, "rescale"),
+    (Scaler, "update"),
     (Learner, "estimate"),
     (Critics, "fit"),
 ]
@@ -48,15 +51,16 @@ def profile(algo: str, task: str, steps: float, timed_steps: float) -> dict[str,
         for owner, name in TIMED:
             stack.enter_context(patch.object(owner, name, timer(getattr(owner, name))))
         safe_po.train(algo, task, steps=steps, eval_episodes=0, out=out, quiet=True, callback=goes_on)
-    estimating = spent["Learner.rescale"] + spent["Learner.estimate"]
+    estimating = spent["Scaler.update"] + spent["Learner.estimate"]
+    logging = spent["Log.record"] + spent["Checkpoints.save"]
     parts = {
         "collection": spent["_collect"],
         "scaling, values and GAE": estimating,
         "updates": spent["Learner.learn"] - estimating,
         "(the critics', beside the policy's)": spent["Critics.fit"],
-        "logs and checkpoints": spent["Trainer.learn"] - spent["Learner.learn"],
+        "logs and checkpoints": logging,
     }
-    total = spent["_collect"] + spent["Trainer.learn"]
+    total = spent["_collect"] + spent["Learner.learn"] + logging
     return {part: taken / total for part, taken in parts.items()}
 
 

@@ -10,7 +10,7 @@ import safe_po
 from safe_po.planning.training import make_plan
 from safe_po.rollout.collector import Request
 from safe_po.rollout.workers import open_workers
-from safe_po.training.learner import Learner
+from safe_po.training.assembly import build_learner
 from toys import Reach
 
 SAFE_PO = [sys.executable, "-m", "safe_po"]
@@ -25,7 +25,7 @@ def quick(out, algo="cpo", env=Reach, **options):
 def first_rollout(algo="trpo", env=Reach, quota=0, **options):
     """A fresh learner, and the rollout that its policy collects."""
     plan = make_plan({"algo": algo, "env": env, "workers": 1, "copies": 8} | options)
-    learner = Learner(plan)
+    learner = build_learner(plan)
     with open_workers(plan.problem, plan.learning.num_envs, plan.workers) as collect:
         return learner, collect(Request(learner.actor(), (0,), plan.learning.num_envs, quota))
 

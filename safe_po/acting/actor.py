@@ -86,6 +86,18 @@ class Actor:
     head: Head
     log_std: Array | None  # None for discrete actions
 
+    @classmethod
+    def of(cls, policy: Any, observations: Layout, head: Head, scaling: Scaling, source: Any) -> "Actor":
+        """A snapshot of a torch policy. `source` makes a user's network, and is None for the built-in one."""
+        state = policy.network.state_dict(prefix="network.")
+        weights = {name: tensor.cpu().numpy().copy() for name, tensor in state.items()}
+        log_std = policy.log_std.numpy(force=True).copy() if hasattr(policy, "log_std") else None
+        if source is not None:
+            return cls(observations, _user_network(source, head, weights, scaling), head, log_std)
+        parts = list(weights.values())
+        layers = [(weight.T.copy(), bias) for weight, bias in zip(parts[::2], parts[1::2], strict=True)]
+        return cls(observations, Layers(layers, scaling), head, log_std)
+
     def outputs(self, obs: Array) -> Array:
         return self.network(obs, range(len(obs)), len(obs))
 
@@ -101,10 +113,12 @@ class Actor:
             raise InputError(
                 "This policy has the built-in network, so it takes no other. Leave `network` out."
             )
-        from safe_po.acting.user_network import UserNetwork, resolve
-
-        network = UserNetwork(
-            resolve(source), self.head.layout.size, self.network.arrays(), self.network.scaling
-        )
+        network = _user_network(source, self.head, self.network.arrays(), self.network.scaling)
         network.module  # noqa: B018  (so that a wrong network is refused now)
         return replace(self, network=network)
+
+
+def _user_network(source: Any, head: Head, weights: dict[str, Array], scaling: Scaling) -> Any:
+    from safe_po.acting.user_network import UserNetwork, resolve  # only now, since it imports torch
+
+    return UserNetwork(resolve(source), head.layout.size, weights, scaling)

@@ -33,13 +33,6 @@ class UserNetwork:
     weights: dict[str, Array]
     scaling: Scaling
 
-    @classmethod
-    def of(cls, module: nn.Module, source: Any, outputs: int, scaling: Scaling) -> "UserNetwork":
-        weights = {
-            _PREFIX + name: tensor.cpu().numpy().copy() for name, tensor in module.state_dict().items()
-        }
-        return cls(source, outputs, weights, scaling)
-
     @cached_property
     def module(self) -> nn.Module:
         return self.fresh_module()

@@ -8,11 +8,12 @@ from typing import Any, Protocol, Self
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from safe_po.ops import Array
 from safe_po.ops.gae import gae
 from safe_po.rollout.collector import Rollout
+from safe_po.settings.common import LearningSettings
 from safe_po.settings.constraints import CostSpec
 
 _MIN_SPREAD = 1e-8  # in limits
@@ -97,8 +98,7 @@ def estimate_advantages(
     rollout: Rollout,
     values: Array,
     final_reward_values: Array,
-    gamma: float,
-    gae_lambda: float,
+    settings: LearningSettings,
     constraints: Sequence[CostSpec],
     action_values: Array | None = None,
 ) -> Array:
@@ -108,16 +108,17 @@ def estimate_advantages(
     """
     final_values = np.zeros((len(rollout.lengths), values.shape[1]))
     final_values[:, 0] = np.where(rollout.terminated, 0.0, final_reward_values)
-    gammas = np.array([gamma, *(constraint.gamma for constraint in constraints)])
-    lambdas = np.array([gae_lambda, *(constraint.gae_lambda for constraint in constraints)])
+    gammas = np.array([settings.gamma, *(constraint.gamma for constraint in constraints)])
+    lambdas = np.array([settings.gae_lambda, *(constraint.gae_lambda for constraint in constraints)])
     control = 0.0 if action_values is None else action_values - values
     return control + gae(rollout.signals - control, values, rollout.lengths, final_values, gammas, lambdas)
 
 
+@torch.no_grad()
 def build_batch(
     rollout: Rollout,
+    policy: nn.Module,
     obs: Tensor,
-    old: Distribution,
     advantages: Array,
     constraints: Sequence[CostSpec],
     largest_step_costs: Array,
@@ -130,7 +131,7 @@ def build_batch(
     reward = advantages[:, 0] - advantages[:, 0].mean()
     weights = rollout.time_weights(discounts)
     centred = advantages[:, 1:] - (weights * advantages[:, 1:]).sum(axis=0) / weights.sum(axis=0)
-    actions = torch.from_numpy(rollout.samples).to(obs.device)
+    old, actions = policy(obs).detach(), torch.from_numpy(rollout.samples).to(obs.device)
     return Batch(
         obs=obs,
         actions=actions,

@@ -1,5 +1,6 @@
 """The parts that our algorithms are built from, for building yours. `__all__` is the whole public API."""
 
+from safe_po.acting.scaling import Moments
 from safe_po.algos.batch import Batch, Distribution
 from safe_po.algos.descent import Descent, clipped_gain
 from safe_po.algos.ppo import PPO
@@ -15,7 +16,6 @@ from safe_po.nets.scores import score_gradients
 from safe_po.ops.conjugate_gradient import conjugate_gradient
 from safe_po.ops.gae import gae
 from safe_po.ops.line_search import line_search
-from safe_po.ops.moments import Moments
 from safe_po.parts.generator import RolloutGenerator
 from safe_po.rollout.collector import Rollout
 from safe_po.settings.fields import setting

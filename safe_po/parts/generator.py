@@ -20,7 +20,6 @@ from safe_po.nets.categorical import CategoricalPolicy
 from safe_po.nets.flat import trainable
 from safe_po.nets.gaussian import GaussianPolicy, SquashedGaussianPolicy
 from safe_po.nets.mlp import is_plain_mlp
-from safe_po.nets.snapshot import TorchPolicy, snapshot
 from safe_po.ops import Array
 from safe_po.planning.resolver import Resolver
 from safe_po.rollout.collector import Request, Rollout, Stream
@@ -29,6 +28,8 @@ from safe_po.settings.common import LearningSettings, RunSettings
 from safe_po.settings.constraints import Constraint
 from safe_po.settings.fields import build
 from safe_po.system.errors import InputError
+
+TorchPolicy = GaussianPolicy | CategoricalPolicy
 
 
 class RolloutGenerator:
@@ -86,18 +87,15 @@ class RolloutGenerator:
         if values is not None and np.shape(values) != rollout.signals.shape:
             raise InputError(f"values must be of shape {rollout.signals.shape}, not {np.shape(values)}.")
         baseline = np.zeros_like(rollout.signals) if values is None else np.asarray(values, np.float64)
-        settings, nothing = self._learning, np.zeros(len(rollout.lengths))
         advantages = estimate_advantages(
-            rollout, baseline, nothing, settings.gamma, settings.gae_lambda, self._costs
+            rollout, baseline, np.zeros(len(rollout.lengths)), self._learning, self._costs
         )
         limited = [cost for cost in self._costs if cost.limit is not None]
         columns = [0, *(1 + self._costs.index(cost) for cost in limited)]
         rollout = replace(rollout, signals=rollout.signals[:, columns])
         obs = torch.from_numpy(rollout.obs).to(trainable(policy)[0])
-        with torch.no_grad():
-            old = policy(obs).detach()
         largest, rng = np.abs(rollout.signals[:, 1:]).max(axis=0), np.random.default_rng(seed)
-        return build_batch(rollout, obs, old, advantages[:, columns], limited, largest, 0.0, rng)
+        return build_batch(rollout, policy, obs, advantages[:, columns], limited, largest, 0.0, rng)
 
     def close(self) -> None:
         self._stack.close()
@@ -126,7 +124,7 @@ class RolloutGenerator:
                 f"inputs to {self.outputs} outputs."
             )
         source = None if is_plain_mlp(policy.network) else policy.network
-        return snapshot(policy, facts.observations, head, Scaling.identity(self.inputs), source)
+        return Actor.of(policy, facts.observations, head, Scaling.identity(self.inputs), source)
 
     def _maps_inputs_to_outputs(self, policy: TorchPolicy) -> bool:
         try:

@@ -9,10 +9,9 @@ import numpy as np
 
 from safe_po.acting.actions import is_bound
 from safe_po.acting.layout import Group, Layout, Numbers, as_array
-from safe_po.acting.scaling import Scaling
+from safe_po.acting.scaling import Moments, Scaling
 from safe_po.environments.probe import EnvFacts
 from safe_po.ops import Array
-from safe_po.ops.moments import Moments
 from safe_po.system import paths
 from safe_po.system.errors import InputError, suggest
 

@@ -26,32 +26,32 @@ class RunWriter:
     """Changes no file until it has something to record, so a run that cannot start destroys nothing."""
 
     def __init__(self, path: Path, config: Mapping[str, Any], existing: Existing) -> None:
-        self._path, self.config, self._existing = path.absolute(), config, existing
+        self.path, self.config, self._existing = path.absolute(), config, existing
         self._lock: FolderLock | None = None
         self._board: tensorboard.Board | None = None
         self._rows = dict.fromkeys(files.LOGS, 0)
         self._best_policy = b""
         self._has_begun = False
-        self.has_policy = False
+        self.has_policy, self.continues = False, existing == "continue"
         if config["tensorboard"]:
             tensorboard.require_tensorboard()
-        require_writable(self._path)
+        require_writable(self.path)
         self._require_free()
 
     def claim(self) -> None:
         """Lock the folder now, and not only at the first record."""
         if self._lock is None:
-            self._lock = FolderLock(self._path)
+            self._lock = FolderLock(self.path)
             self._require_free()  # again, since a run may have appeared meanwhile
 
     def read_checkpoint(self) -> Checkpoint:
         self.claim()
-        return Checkpoint.read(self._path / files.CHECKPOINT)
+        return Checkpoint.read(self.path / files.CHECKPOINT)
 
     def rewind(self, checkpoint: Checkpoint, policy: bytes) -> None:
         """Put the folder back as it was at `checkpoint`, whose policy is given."""
         with self._writing():
-            ends = {name: _end_of_rows(self._path / name, rows) for name, rows in checkpoint.rows.items()}
+            ends = {name: _end_of_rows(self.path / name, rows) for name, rows in checkpoint.rows.items()}
             self._has_begun = self.has_policy = True
             self._rows, self._best_policy = dict(checkpoint.rows), checkpoint.best_policy
             self._remove(files.EVALUATION, *files.OF_POLICIES)
@@ -61,10 +61,10 @@ class RunWriter:
             else:
                 self._remove(files.BEST_POLICY)
             for name, end in ends.items():
-                os.truncate(self._path / name, end)
+                os.truncate(self.path / name, end)
             self._write_config_and_open_board()
             if self._board:
-                with (self._path / files.PROGRESS).open(encoding="utf-8", newline="") as file:
+                with (self.path / files.PROGRESS).open(encoding="utf-8", newline="") as file:
                     for row in csv.DictReader(file):
                         self._board.record({key: float(value or "nan") for key, value in row.items()})
 
@@ -92,8 +92,8 @@ class RunWriter:
         content = bytes(Checkpoint.of(state, steps, self._rows, self._best_policy))
         with self._writing():
             for name in files.LOGS:  # first, so that no checkpoint counts rows that a power cut can take
-                files.sync(self._path / name)
-            files.write_whole(self._path / files.CHECKPOINT, content, durable=True)
+                files.sync(self.path / name)
+            files.write_whole(self.path / files.CHECKPOINT, content, durable=True)
 
     def record_evaluations(self, results: Sequence[Evaluation], steps: int) -> None:
         content = {"steps": steps} | {result.mode: result.to_dict() for result in results}
@@ -107,7 +107,7 @@ class RunWriter:
             self._lock.close(leave_no_trace=not self._has_begun)
 
     def _require_free(self) -> None:
-        path = self._path
+        path = self.path
         found = [name for name in files.RUN_FILES if (path / name).exists()]
         if not found:
             return
@@ -132,21 +132,21 @@ class RunWriter:
 
     def _write_config_and_open_board(self) -> None:
         content = json.dumps(self.config, indent=2).encode() + b"\n"
-        files.write_whole(self._path / files.CONFIG, content, durable=True)
-        tensorboard.remove_events(self._path)
+        files.write_whole(self.path / files.CONFIG, content, durable=True)
+        tensorboard.remove_events(self.path)
         if self.config["tensorboard"]:
-            self._board = tensorboard.Board(self._path)
+            self._board = tensorboard.Board(self.path)
 
     def _append(self, name: str, rows: Iterable[Iterable[Any]]) -> None:
-        with (self._path / name).open("a", encoding="utf-8", newline="") as file:
+        with (self.path / name).open("a", encoding="utf-8", newline="") as file:
             csv.writer(file, lineterminator="\n").writerows(rows)
 
     def _replace(self, name: str, content: bytes) -> None:
-        files.write_whole(self._path / name, content)
+        files.write_whole(self.path / name, content)
 
     def _remove(self, *names: str) -> None:
         for name in names:
-            (self._path / name).unlink(missing_ok=True)
+            (self.path / name).unlink(missing_ok=True)
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
@@ -154,7 +154,7 @@ class RunWriter:
             yield
         except OSError as error:
             raise SafePOError(
-                f"Cannot write to {self._path}: {error.strerror}. Free some space, or choose another --out."
+                f"Cannot write to {self.path}: {error.strerror}. Free some space, or choose another --out."
             ) from error
 
 

@@ -22,7 +22,11 @@ from safe_po.settings.constraints import OWN_COST, Constraint, as_list
 from safe_po.settings.fields import NEW_NAMES, Options, checked
 from safe_po.system.errors import InputError
 from safe_po.system.references import INFO_PREFIX
-from safe_po.training.trainer import Trainer
+from safe_po.system.threads import one_torch_thread
+from safe_po.training.assembly import build_learner
+from safe_po.training.checkpoints import Checkpoints
+from safe_po.training.log import Log
+from safe_po.training.loop import iterations
 
 _OF_OUR_LOOP = ("env", "env_arg", "workers", "copies", "callback", "ray")
 
@@ -78,13 +82,16 @@ class Agent:
         self._was_done = self._is_closed = is_done(plan)
         if self._was_done:
             return
-        self._trainer = Trainer(plan, self._writer)
+        with one_torch_thread():
+            self._learner, self._log = build_learner(plan), Log(plan.problem, plan.enforced, self._writer)
+        self._checkpoints = Checkpoints(self._learner, self._log, self._writer)
+        self._actor = self._learner.actor()
         self._batch: list[Rollout] = []
         self._scorecards = [
             Scorecard(plan.problem, plan.run.seed, deterministic) for deterministic in (False, True)
         ]
         self._rng = self._stream()
-        if self._trainer.is_finished and not plan.run.eval_episodes:
+        if self._is_trained and not plan.run.eval_episodes:
             self._finish()
 
     @property
@@ -92,7 +99,7 @@ class Agent:
         """After training, `eval_episodes` episodes are judged with each kind of action."""
         if self._is_closed:
             return "done"
-        if not self._trainer.is_finished:
+        if not self._is_trained:
             return "training"
         return "deterministic" if self._scorecard().deterministic else "stochastic"
 
@@ -111,7 +118,7 @@ class Agent:
         """A valid action for one raw observation. Carry it out, then call `observe`."""
         if self._is_closed:
             raise InputError("This agent is done. Act with agent.run.policy.")
-        flat, actor = self._logbook.encode(obs), self._trainer.actor
+        flat, actor = self._logbook.encode(obs), self._actor
         self._logbook.require_no_open_step()
         outputs = actor.outputs(flat[None])
         if self.phase != "deterministic":
@@ -141,16 +148,14 @@ class Agent:
         if episode is None:
             return None
         row = None
-        if self._trainer.is_finished:
+        if self._is_trained:
             self._scorecard().add(episode)
         else:
             self._batch.append(episode)
-            wanted = min(self._plan.learning.batch_size, self._plan.run.steps - self._trainer.tally.steps)
+            wanted = min(self._plan.learning.batch_size, self._plan.run.steps - self._log.steps)
             if sum(len(each.obs) for each in self._batch) >= wanted:
-                rollout, self._batch = Rollout.join(self._batch), []
-                row = self._trainer.learn(rollout)
-                self._rng = self._stream()
-        if self._trainer.is_finished and self._scorecards[-1].episodes == self._plan.run.eval_episodes:
+                row = self._learn()
+        if self._is_trained and self._scorecards[-1].episodes == self._plan.run.eval_episodes:
             self._finish()
         return row
 
@@ -166,17 +171,28 @@ class Agent:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    @property
+    def _is_trained(self) -> bool:
+        return self._log.steps >= self._plan.run.steps
+
+    def _learn(self) -> dict[str, float]:
+        rollout, self._batch = Rollout.join(self._batch), []
+        loop = iterations(lambda _: rollout, self._learner, self._log, self._checkpoints, self._plan.run.seed)
+        with one_torch_thread():
+            row = next(loop)
+        self._actor, self._rng = self._learner.actor(), self._stream()
+        return row
+
     def _stream(self) -> np.random.Generator:
-        return np.random.default_rng((self._plan.run.seed, Stream.TRAINING, self._trainer.tally.iteration))
+        return np.random.default_rng((self._plan.run.seed, Stream.TRAINING, self._log.iteration))
 
     def _scorecard(self) -> Scorecard:
         return self._scorecards[self._scorecards[0].episodes == self._plan.run.eval_episodes]
 
     def _finish(self) -> None:
-        tally = self._trainer.tally
         if self._plan.run.eval_episodes:
-            results = [scorecard.result(tally.largest_step_costs) for scorecard in self._scorecards]
-            self._writer.record_evaluations(results, tally.steps)
+            results = [scorecard.result(self._log.largest_step_costs) for scorecard in self._scorecards]
+            self._writer.record_evaluations(results, self._log.steps)
         self.close()
         if not self._plan.quiet:
             print(self.run, file=sys.stderr)

@@ -1,29 +1,30 @@
-"""Learning from a rollout: rescale, estimate, update the policy, fit the critics."""
+"""Rollout in, metrics out: rescale, estimate, update the policy, fit the critics. It touches no file."""
 
-from collections.abc import Mapping
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
-from itertools import chain
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from safe_po.acting.actor import Actor
-from safe_po.acting.scaling import Scaling
-from safe_po.algos import BUILDERS
+from safe_po.acting.scaling import Scaler, Scaling
 from safe_po.algos.batch import Batch, build_batch, estimate_advantages, minibatches
-from safe_po.algos.user_algorithm import UserAlgorithm
+from safe_po.algos.protocol import Algorithm
+from safe_po.nets.action_values import mixes
 from safe_po.nets.critics import Critics
-from safe_po.nets.first_layer import absorb, ignore_constant_features
 from safe_po.nets.flat import flat_parameters, to_numpy
 from safe_po.ops import Array
-from safe_po.ops.moments import Moments
-from safe_po.planning.plan import Plan
 from safe_po.rollout.collector import Rollout
-from safe_po.system.errors import InputError, SafePOError
-from safe_po.training.trainee import Trainee
+from safe_po.settings.common import LearningSettings
+from safe_po.settings.constraints import CostSpec
+from safe_po.system.errors import SafePOError
+
+NOISE_LOWERED_BY = (
+    0.9  # of the run; lowering it moves the cost too, so the last updates are left to settle it
+)
 
 
 class Estimate(NamedTuple):
@@ -34,144 +35,94 @@ class Estimate(NamedTuple):
     taken: Tensor | None  # for Q critics, the mix that picks the actions taken
 
 
+@dataclass(kw_only=True)
 class Learner:
-    def __init__(self, plan: Plan) -> None:
-        self._plan, settings = plan, plan.learning
-        self.device = _usable_device(plan.run.device)
-        inputs = plan.problem.facts.observations.size
-        generator = torch.Generator().manual_seed(plan.run.seed)
-        self._dtype = torch.float64 if settings.float64 else torch.float32
-        self._trainee = Trainee(plan, generator, self.device, self._dtype)
-        self.policy = self._trainee.module
-        outputs = plan.problem.facts.head.layout.size if settings.critic == "q" else 1
-        self.critics = Critics(
-            inputs, settings.hidden, 1 + len(plan.enforced), generator, self.device, self._dtype, outputs
-        )
-        self._algorithm = (
-            UserAlgorithm(plan.algo.own, self.policy, plan.algorithm)
-            if plan.algo.own
-            else BUILDERS[plan.algo.name](self.policy, plan.algorithm)
-        )
-        self._columns = [0, *(1 + plan.problem.costs.index(constraint) for constraint in plan.enforced)]
-        self._scaling = Scaling.identity(inputs)  # the critics always take the running one
-        self._moments: Moments | None = None
-        self._horizon = plan.problem.facts.horizon
-        self._largest_step_costs = np.zeros(len(plan.enforced))
+    policy: nn.Module
+    algorithm: Algorithm
+    critics: Critics
+    scaler: Scaler
+    snapshot: Callable[[Scaling], Actor]
+    settings: LearningSettings
+    total_steps: int
+    enforced: dict[int, CostSpec]  # by column of a rollout's signals
+    largest_step_costs: Array  # of each of those, so far
+    horizon: int | None  # with no time limit, the first rollout's longest episode stands in
 
     def actor(self) -> Actor:
-        return self._trainee.actor()
+        return self.snapshot(self.scaler.policy)
 
     def learn(self, rollout: Rollout, progress: float, rng: np.random.Generator) -> dict[str, float]:
-        settings = self._plan.learning
-        self.rescale(rollout.obs)
+        if not len(rollout.lengths):
+            raise SafePOError(
+                "The simulation diverged in every episode of a batch, which leaves nothing to learn from. "
+                "Shorten the model's timestep, or weaken its actuators."
+            )
+        settings = self.settings
+        self.scaler.update(rollout.obs, progress)
         batch, inputs, values, targets, taken = self.estimate(rollout, progress, rng)
-        passes = [
+        passes = (
             minibatches(len(inputs), settings.critic_minibatch, rng) for _ in range(settings.critic_epochs)
-        ]
+        )
+        rows = [part for each in passes for part in each]
         # The critics and the policy share nothing that changes, and the workers' cores are idle meanwhile.
         with ThreadPoolExecutor(1, initializer=torch.set_num_threads, initargs=(1,)) as pool:
-            fitting = pool.submit(
-                self.critics.fit, inputs, targets, chain(*passes), settings.critic_lr, taken
-            )
-            metrics = self._algorithm.update(batch)
-            with torch.no_grad():
-                new = self.policy(batch.obs)
-                predicted = to_numpy(batch.changes(new))[1:] * batch.units
-                metrics |= {"kl": batch.kl(new).item(), "entropy": new.entropy().mean().item()}
+            fitting = pool.submit(self.critics.fit, inputs, targets, rows, settings.critic_lr, taken)
+            metrics = self.algorithm.update(batch) | self._diagnostics(batch, values, targets)
             fitting.result()
         if not np.isfinite(flat_parameters(self.policy)).all():
             raise SafePOError("An update made the policy's weights NaN. Lower --lr, or rescale the rewards.")
-        self._trainee.after_update(self._scaling, progress)
-        if settings.final_log_std is not None:
-            self._trainee.lower_noise(settings.final_log_std, progress, rollout.steps / self._plan.run.steps)
-        variance = targets.var(axis=0)
+        self._lower_noise(progress, rollout.steps / self.total_steps)
+        return metrics
+
+    @torch.no_grad()
+    def estimate(self, rollout: Rollout, progress: float, rng: np.random.Generator) -> Estimate:
+        critics, scaler, costs = self.critics, self.scaler, list(self.enforced.values())
+        rollout = replace(rollout, signals=rollout.signals[:, [0, *self.enforced]])
+        self.horizon = self.horizon or int(rollout.lengths.max())
+        self.largest_step_costs = np.maximum(self.largest_step_costs, np.abs(rollout.signals[:, 1:]).max(0))
+        obs = self._tensor(scaler.played(rollout.obs))
+        scaled = obs if scaler.played is scaler.running else self._tensor(scaler.running(rollout.obs))
+        inputs = critics.inputs(scaled, rollout.t / self.horizon)
+        finals = critics.inputs(
+            self._tensor(scaler.running(rollout.final_obs)), rollout.lengths / self.horizon
+        )
+        taken = chances = final_chances = action_values = None
+        if self.settings.critic == "q":
+            final_obs = self._tensor(scaler.played(rollout.final_obs))
+            taken, chances, final_chances = mixes(self.policy, obs, rollout.samples, final_obs)
+            action_values = critics.values(inputs, taken)
+        values, final_values = critics.values(inputs, chances), critics.values(finals, final_chances)
+        advantages = estimate_advantages(
+            rollout, values, final_values[:, 0], self.settings, costs, action_values
+        )
+        batch = build_batch(
+            rollout, self.policy, obs, advantages, costs, self.largest_step_costs, progress, rng
+        )
+        return Estimate(
+            batch, inputs, values if action_values is None else action_values, values + advantages, taken
+        )
+
+    @torch.no_grad()
+    def _diagnostics(self, batch: Batch, values: Array, targets: Array) -> dict[str, float]:
+        new, variance = self.policy(batch.obs), targets.var(axis=0)
         explained = 1 - (targets - values).var(axis=0) / np.where(variance > 0, variance, np.nan)
-        metrics["explained_variance"] = explained[0]
+        metrics = {
+            "kl": batch.kl(new).item(),
+            "entropy": new.entropy().mean().item(),
+            "explained_variance": explained[0],
+        }
+        predicted = to_numpy(batch.changes(new))[1:] * batch.units
         for name, change, share in zip(batch.names, predicted, explained[1:], strict=True):
             metrics |= {f"explained_variance.{name}": share, f"predicted_change.{name}": change}
         return metrics
 
-    def rescale(self, obs: Array) -> None:
-        """Merge `obs` into the running scaling. First layers absorb the change, so no output moves."""
-        weight, bias = self.critics.weights[0][..., :-1], self.critics.biases[0]
-        before, priming = self._scaling, self._moments is None
-        self._moments = self._moments.merged(Moments.of(obs)) if self._moments else Moments.of(obs)
-        self._scaling = Scaling.of(self._moments)
-        if priming:
-            ignore_constant_features(weight, self._moments)
-        else:
-            absorb(weight, bias, before, self._scaling)
-        self._trainee.before_update(self._moments, self._scaling)
-
-    def estimate(self, rollout: Rollout, progress: float, rng: np.random.Generator) -> Estimate:
-        settings, constraints = self._plan.learning, self._plan.enforced
-        rollout = replace(rollout, signals=rollout.signals[:, self._columns])
-        self._horizon = self._horizon or int(rollout.lengths.max())
-        self._largest_step_costs = np.maximum(self._largest_step_costs, np.abs(rollout.signals[:, 1:]).max(0))
-        obs, old = self._policy_on(rollout.obs)
-        scaled = obs if self._trainee.scaling is self._scaling else self._tensor(self._scaling(rollout.obs))
-        inputs = Critics.inputs(scaled, rollout.t / self._horizon)
-        final_inputs = Critics.inputs(
-            self._tensor(self._scaling(rollout.final_obs)), rollout.lengths / self._horizon
-        )
-        chances = final_chances = taken = action_values = None
-        if settings.critic == "q":
-            choices = len(old.counts)
-            chances = old.log_probs.exp() / choices
-            final_chances = self._policy_on(rollout.final_obs)[1].log_probs.exp() / choices
-            taken = old.one_hot(torch.from_numpy(rollout.samples).to(self.device)) / choices
-            action_values = self.critics.values(inputs, taken)
-        values, final_values = (
-            self.critics.values(inputs, chances),
-            self.critics.values(final_inputs, final_chances),
-        )
-        advantages = estimate_advantages(
-            rollout,
-            values,
-            final_values[:, 0],
-            settings.gamma,
-            settings.gae_lambda,
-            constraints,
-            action_values,
-        )
-        batch = build_batch(
-            rollout, obs, old, advantages, constraints, self._largest_step_costs, progress, rng
-        )
-        given = values if action_values is None else action_values
-        return Estimate(batch, inputs, given, values + advantages, taken)
-
-    def state_dict(self) -> dict[str, Any]:
-        assert self._moments
-        return {
-            "policy": self._trainee.state_dict(),
-            "critics": self.critics.state_dict(),
-            "algorithm": self._algorithm.state_dict(),
-            "moments": vars(self._moments),
-            "horizon": self._horizon,
-            "largest_step_costs": self._largest_step_costs,
-        }
-
-    def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        self._trainee.load_state_dict(state["policy"])
-        self.critics.load_state_dict(state["critics"])
-        self._algorithm.load_state_dict(state["algorithm"])
-        self._moments = Moments(**state["moments"])
-        self._scaling = Scaling.of(self._moments)
-        self._horizon, self._largest_step_costs = state["horizon"], state["largest_step_costs"]
-
-    def _policy_on(self, raw_obs: Array) -> tuple[Tensor, Any]:
-        obs = self._tensor(self._trainee.scaling(raw_obs))
-        with torch.no_grad():
-            return obs, self.policy(obs).detach()
+    @torch.no_grad()
+    def _lower_noise(self, progress: float, advance: float) -> None:
+        """Cover this batch's share of what is left. No trust region or cost check sees this step."""
+        log_std, final = getattr(self.policy, "log_std", None), self.settings.final_log_std
+        if log_std is not None and final is not None:
+            above = (log_std.mean() - final).clamp(min=0)
+            log_std.sub_(above * advance / max(NOISE_LOWERED_BY - progress, advance))
 
     def _tensor(self, array: Array) -> Tensor:
-        return torch.from_numpy(array).to(self.device, self._dtype)
-
-
-def _usable_device(name: str) -> torch.device:
-    try:
-        torch.zeros(1, device=name).cpu()
-    except (RuntimeError, AssertionError, ImportError) as error:
-        reason = str(error).splitlines()[0].rstrip(".")
-        raise InputError(f"--device {name} cannot be used here: {reason}. Use --device cpu.") from error
-    return torch.device(name)
+        return torch.from_numpy(array).to(self.critics.parameters)

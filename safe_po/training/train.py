@@ -1,4 +1,4 @@
-"""The one training loop: collect, learn, record; then the verdict."""
+"""`train` and `resume`: carry out a plan, from its first rollout to its verdict."""
 
 import shlex
 import sys
@@ -16,13 +16,14 @@ from safe_po.evaluation.sampled import fill
 from safe_po.evaluation.scorecard import Scorecard
 from safe_po.planning.plan import Plan
 from safe_po.planning.resuming import is_done, plan_resume, plan_run
-from safe_po.rollout.collector import Collect, Request, Stream
+from safe_po.rollout.collector import Collect
 from safe_po.rollout.workers import open_workers
 from safe_po.runs.run import Run
 from safe_po.runs.writer import RunWriter
 from safe_po.settings.constraints import Constraint
 from safe_po.system.display import Display, open_display
 from safe_po.system.errors import InputError, SafePOWarning
+from safe_po.training.log import Log
 
 Callback = Callable[[dict[str, float]], object]
 
@@ -122,23 +123,25 @@ def _train_and_judge(
     plan: Plan, collect: Collect, writer: RunWriter, display: Display, callback: Callback | None
 ) -> None:
     # Imported only now: torch takes seconds, in which bad input has been refused and the workers start.
-    from safe_po.training.trainer import Trainer
+    from safe_po.system.threads import one_torch_thread
+    from safe_po.training.assembly import build_learner
+    from safe_po.training.checkpoints import Checkpoints
+    from safe_po.training.loop import iterations
 
-    total, seed, num_envs = plan.run.steps, plan.run.seed, plan.learning.num_envs
-    quota = min(plan.learning.batch_size, total) / num_envs
-    trainer = Trainer(plan, writer)
-    tally = trainer.tally
-    display.begin(f"{plan.algo.name} on {plan.problem.env.name}", total, "steps", tally.steps)
-    while not trainer.is_finished:
-        stream = (seed, Stream.TRAINING, tally.iteration)
-        row = trainer.learn(collect(Request(trainer.actor, stream, num_envs, quota, tally.typical_length)))
-        display.advance(tally.steps, row)
-        answer = callback(row) if callback else None
-        if isinstance(answer, bool | np.bool_) and not answer:
-            trainer.checkpoint()
-            break
+    with one_torch_thread():
+        learner, log = build_learner(plan), Log(plan.problem, plan.enforced, writer)
+        checkpoints = Checkpoints(learner, log, writer)
+        display.begin(f"{plan.algo.name} on {plan.problem.env.name}", plan.run.steps, "steps", log.steps)
+        for row in iterations(collect, learner, log, checkpoints, plan.run.seed):
+            display.advance(log.steps, row)
+            answer = callback(row) if callback else None
+            if isinstance(answer, bool | np.bool_) and not answer:
+                checkpoints.save()
+                break
     if plan.run.eval_episodes:
-        scorecards = [Scorecard(plan.problem, seed, deterministic) for deterministic in (False, True)]
+        scorecards = [
+            Scorecard(plan.problem, plan.run.seed, deterministic) for deterministic in (False, True)
+        ]
         for scorecard in scorecards:
-            fill(scorecard, trainer.actor, collect, plan.run.eval_episodes, num_envs, display)
-        writer.record_evaluations([each.result(tally.largest_step_costs) for each in scorecards], tally.steps)
+            fill(scorecard, learner.actor(), collect, plan.run.eval_episodes, plan.learning.num_envs, display)
+        writer.record_evaluations([each.result(log.largest_step_costs) for each in scorecards], log.steps)

@@ -20,8 +20,9 @@ from safe_po.algos.target import Controller
 from safe_po.nets.backprop import layers_of
 from safe_po.nets.flat import flat_gradient, flat_parameters, set_flat_parameters
 from safe_po.nets.gaussian import Gaussian
-from safe_po.settings.algorithms import ALGORITHMS, FOCOPSSettings, MultiplierSettings
+from safe_po.settings.algorithms import ALGORITHMS, FOCOPSSettings
 from safe_po.settings.fields import build, textbook_values
+from safe_po.settings.groups import ClipSettings, MultiplierSettings, OffsetSettings
 from toys import Arms, Reach, Scripted
 
 

@@ -17,7 +17,7 @@ def test_only_a_timed_out_episodes_reward_bootstraps_and_from_its_true_last_obse
     )
     learner, rollout = first_rollout("cpo", env, limit=1, gamma=0.5, gae_lambda=0, cost_gamma=1)
     assert set(rollout.terminated) == {True, False}
-    learner.rescale(rollout.obs)
+    learner.scaler.update(rollout.obs, 0)
     # Both critics value a state at its scaled observation.
     learner.critics.values = lambda inputs, mix: inputs[:, :1].double().numpy().repeat(2, axis=1)
     targets = learner.estimate(rollout, 0, RNG)[3][2::3]
@@ -56,7 +56,7 @@ def test_new_observation_statistics_move_neither_the_policy_nor_the_critics():
     learner, rollout = first_rollout("cpo", env, 100, limit=50)
     learner.learn(rollout, 0, RNG)
     before, values = learner.actor(), learner.estimate(rollout, 0, RNG)[2]
-    learner.rescale(5 * rollout.obs - 3990)
+    learner.scaler.update(5 * rollout.obs - 3990, 0)
     after = learner.actor()
     assert after.network.scaling.std > 2 * before.network.scaling.std
     assert np.ptp(before.outputs(rollout.obs)) > 0.01

@@ -23,7 +23,7 @@ from safe_po.cli import main
 from safe_po.runs import files
 from safe_po.runs.checkpoint import Checkpoint
 from safe_po.settings.algorithms import ALGORITHMS
-from safe_po.training import trainer
+from safe_po.training import checkpoints
 from toys import HOPPER, Reach, Shows
 
 SCRIPTS = Path(__file__).parents[2] / "scripts"
@@ -33,15 +33,10 @@ PLAIN = {"limit": 5, "steps": 1200}
 @pytest.fixture
 def checkpoint_at(monkeypatch):
     """Makes checkpoints fall on the given iterations, where the clock would decide."""
-    monkeypatch.setattr(trainer, "_CHECKPOINT_SECONDS", 0)
-    usual = trainer.Trainer.checkpoint
 
     def choose(*iterations):
-        def checkpoint(self):
-            if self.tally.iteration in iterations or self.is_finished:
-                usual(self)
-
-        monkeypatch.setattr(trainer.Trainer, "checkpoint", checkpoint)
+        is_due = property(lambda self: self._log.iteration in iterations)
+        monkeypatch.setattr(checkpoints.Checkpoints, "is_due", is_due)
 
     return choose
 
@@ -123,7 +118,7 @@ def test_half_a_row_and_line_ends_from_another_system_are_cut_away(stopped):
 
 @pytest.mark.parametrize("eval_episodes", [0, 4])
 def test_a_fault_before_any_one_write_loses_nothing(eval_episodes, monkeypatch):
-    monkeypatch.setattr(trainer, "_CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(checkpoints, "_SECONDS", 0)
     options = {"limit": 9, "steps": 400, "eval_episodes": eval_episodes, "resume": True}
     expected, write, writes = outcome(quick("whole", **options).path), files.write_whole, []
     monkeypatch.setattr(

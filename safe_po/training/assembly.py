@@ -1,0 +1,113 @@
+"""From a plan to a learner: its first policy, its critics, its scaler and its algorithm."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+
+from safe_po.acting import user_network
+from safe_po.acting.actions import Discrete
+from safe_po.acting.actor import Actor, Layers
+from safe_po.acting.scaling import Layer, Scaler, Scaling, absorb
+from safe_po.algos import BUILDERS
+from safe_po.algos.user_algorithm import UserAlgorithm
+from safe_po.nets.categorical import CategoricalPolicy
+from safe_po.nets.critics import Critics
+from safe_po.nets.gaussian import GaussianPolicy, SquashedGaussianPolicy
+from safe_po.nets.mlp import linear_layers, mlp
+from safe_po.nets.vetting import require_trainable
+from safe_po.planning.plan import Plan
+from safe_po.settings.common import DEFAULT_LOG_STD
+from safe_po.system.errors import InputError
+from safe_po.training.learner import Learner
+
+_Policy = GaussianPolicy | CategoricalPolicy
+
+
+def build_learner(plan: Plan) -> Learner:
+    start, settings, facts, enforced = plan.start, plan.learning, plan.problem.facts, plan.enforced
+    device, dtype = _usable_device(plan.run.device), torch.float64 if settings.float64 else torch.float32
+    generator = torch.Generator().manual_seed(plan.run.seed)
+    source = user_network.resolve(start.network)  # once, since its file may be edited during the run
+    earlier = start.init._stored_policy.actor.with_network(source) if start.init else None
+    policy = _new_policy(plan, source, generator).to(dtype)
+    if earlier:
+        _take_over(policy, earlier, keep_noise=settings.log_std is None)
+    policy.to(device, dtype)
+    outputs = start.head.layout.size if settings.critic == "q" else 1
+    critics = Critics(
+        facts.observations.size, settings.hidden, 1 + len(enforced), generator, device, dtype, outputs
+    )
+    build = partial(UserAlgorithm, plan.algo.own) if plan.algo.own else BUILDERS[plan.algo.name]
+    return Learner(
+        policy=policy,
+        scaler=_scaler(policy if source is None else None, critics, start.scaling.fixed, earlier),
+        algorithm=build(policy, plan.algorithm),
+        critics=critics,
+        snapshot=partial(Actor.of, policy, facts.observations, start.head, source=source),
+        settings=settings,
+        total_steps=plan.run.steps,
+        enforced={1 + plan.problem.costs.index(cost): cost for cost in enforced},
+        largest_step_costs=np.zeros(len(enforced)),
+        horizon=facts.horizon,
+    )
+
+
+def _new_policy(plan: Plan, source: Any, generator: torch.Generator) -> _Policy:
+    head, log_std = plan.start.head, plan.learning.log_std
+    inputs, outputs = plan.problem.facts.observations.size, head.layout.size
+    network: torch.nn.Module
+    if source is None:
+        # With a zero output layer, the first rollout's policy is the same under any observation scaling.
+        network = mlp([inputs, *plan.learning.hidden, outputs], generator, output_gain=0.0)
+    else:
+        require_trainable(source, inputs, outputs, plan.run.seed)
+        network = user_network.build(source, inputs, outputs, plan.run.seed)
+    if isinstance(head, Discrete):
+        return CategoricalPolicy(network, head.layout.counts)
+    kind = SquashedGaussianPolicy if head.squashed else GaussianPolicy
+    return kind(network, outputs, DEFAULT_LOG_STD if log_std is None else log_std)
+
+
+@torch.no_grad()
+def _take_over(policy: _Policy, earlier: Actor, keep_noise: bool) -> None:
+    if isinstance(earlier.network, Layers):
+        for layer, (weight, bias) in zip(linear_layers(policy), earlier.network.layers, strict=True):
+            layer.weight.copy_(torch.tensor(weight.T))
+            layer.bias.copy_(torch.tensor(bias))
+    elif isinstance(earlier.network, user_network.UserNetwork):
+        policy.network = earlier.network.module
+    if keep_noise and isinstance(policy, GaussianPolicy):
+        policy.log_std.copy_(torch.tensor(earlier.log_std))
+
+
+def _scaler(
+    built_in: _Policy | None, critics: Critics, fixed: Scaling | None, earlier: Actor | None
+) -> Scaler:
+    critic_layer: Layer = critics.weights[0][..., :-1], critics.biases[0]  # without the input of time
+    identity, policy_layer = Scaling.identity(critic_layer[0].shape[-1]), None
+    if built_in is not None:
+        first = linear_layers(built_in)[0]
+        policy_layer = first.weight, first.bias
+        if earlier and fixed:
+            absorb(policy_layer, earlier.network.scaling, fixed)
+    scaling = fixed or (earlier.network.scaling if earlier else identity)
+    return Scaler(
+        running=identity,
+        policy=scaling,
+        played=scaling,
+        follows=fixed is None and not (earlier and built_in is None),
+        is_blank=earlier is None,
+        policy_layer=policy_layer,
+        critic_layer=critic_layer,
+    )
+
+
+def _usable_device(name: str) -> torch.device:
+    try:
+        torch.zeros(1, device=name).cpu()
+    except (RuntimeError, AssertionError, ImportError) as error:
+        reason = str(error).splitlines()[0].rstrip(".")
+        raise InputError(f"--device {name} cannot be used here: {reason}. Use --device cpu.") from error
+    return torch.device(name)

@@ -1,0 +1,114 @@
+"""A run's log: its running totals, its rows, and its last and best policies."""
+
+import math
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from safe_po.acting.actor import Actor
+from safe_po.environments.metrics import reported
+from safe_po.environments.problem import Problem
+from safe_po.ops import Array
+from safe_po.rollout.collector import Rollout
+from safe_po.runs import files
+from safe_po.runs.writer import RunWriter
+from safe_po.settings.constraints import CostSpec
+from safe_po.training.notices import Notices
+
+_STATE = ("iteration", "steps", "typical_length", "largest_step_costs", "_previous_costs", "_best_return")
+
+
+class Log:
+    def __init__(self, problem: Problem, enforced: Sequence[CostSpec], writer: RunWriter) -> None:
+        self._problem, self._writer = problem, writer
+        self._notices = Notices(problem, enforced, writer.config)
+        self._started = time.perf_counter()
+        self._previous_costs = np.full(len(problem.costs), math.nan)
+        self._best_return = -math.inf
+        self.iteration = 0
+        self.steps = 0
+        self.typical_length: float | None = None
+        self.largest_step_costs = {cost.name: -math.inf for cost in problem.costs}
+
+    def record(
+        self, rollout: Rollout, metrics: dict[str, float], played: Actor, learnt: Actor
+    ) -> dict[str, float]:
+        """Write an iteration, and return its row of progress.csv."""
+        for cost, largest in zip(
+            self._problem.costs, rollout.signals[:, 1:].max(axis=0).tolist(), strict=True
+        ):
+            self.largest_step_costs[cost.name] = max(self.largest_step_costs[cost.name], largest)
+        self._notices.of_rollout(rollout, self.iteration + 1, self.largest_step_costs)
+        row, episodes = self._count(rollout, metrics)
+        self._writer.record(row, episodes, self.policy_bytes(learnt))
+        if self._is_best(row):  # of the policy that played the batch, not of its update
+            self._writer.record_best(played, self.steps - rollout.steps)
+        self._notices.of_row(row)
+        return row
+
+    def policy_bytes(self, actor: Actor) -> bytes:
+        return files.policy_bytes(actor, self.steps, self.largest_step_costs)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {name.lstrip("_"): getattr(self, name) for name in _STATE} | {
+            "seconds": time.perf_counter() - self._started,
+            "history": {column: np.array(values) for column, values in self._notices.history.items()},
+        }
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        for name in _STATE:
+            setattr(self, name, state[name.lstrip("_")])
+        self._started = time.perf_counter() - state["seconds"]
+        self._notices.history = {column: values.tolist() for column, values in state["history"].items()}
+
+    def _count(
+        self, rollout: Rollout, metrics: dict[str, float]
+    ) -> tuple[dict[str, float], dict[str, Array]]:
+        """Add an iteration, and return its row of progress.csv and its columns of episodes.csv."""
+        specs = self._problem.costs
+        returns, undiscounted = rollout.returns(), rollout.episode_costs()
+        costs = rollout.episode_costs([spec.discount for spec in specs])
+        episodes = {
+            "steps": self.steps + np.cumsum(rollout.lengths),
+            "return": returns,
+            "length": rollout.lengths,
+        }
+        self.iteration += 1
+        self.steps += rollout.steps
+        self.typical_length = float(rollout.lengths.mean())
+        row = {
+            "iteration": self.iteration,
+            "steps": self.steps,
+            "seconds": round(time.perf_counter() - self._started, 3),
+            "return": returns.mean(),
+            "length": self.typical_length,
+        }
+        diagnostics = {"episodes": len(returns), "diverged": len(rollout.diverged_lengths), **metrics}
+        for spec, cost, plain, before in zip(
+            specs, costs.T, undiscounted.T, self._previous_costs, strict=True
+        ):
+            watched = spec.limit is None
+            episodes[f"cost.{spec.name}"] = cost
+            row[f"cost.{spec.name}"], row[f"cost_std.{spec.name}"] = cost.mean(), cost.std()
+            row[f"limit.{spec.name}"] = math.nan if watched else spec.limit
+            row[f"violation_rate.{spec.name}"] = math.nan if watched else (cost > spec.limit).mean()
+            diagnostics[f"realised_change.{spec.name}"] = cost.mean() - before
+            if spec.discount < 1:
+                episodes[f"cost_undiscounted.{spec.name}"] = plain
+                diagnostics[f"cost_undiscounted.{spec.name}"] = plain.mean()
+        for name, values in reported(self._problem.metrics, rollout.metrics).items():
+            episodes[f"metric.{name}"], row[f"metric.{name}"] = values, values.mean()
+        self._previous_costs = costs.mean(axis=0)
+        return row | diagnostics, episodes
+
+    def _is_best(self, row: dict[str, float]) -> bool:
+        """Whether this row's batch was inside every limit, with a higher return than any such before it."""
+        limited = [spec for spec in self._problem.costs if spec.limit is not None]
+        is_inside = not row["diverged"] and all(
+            row[f"cost.{spec.name}"] <= row[f"limit.{spec.name}"] for spec in limited
+        )
+        if is_best := bool(is_inside and row["return"] > self._best_return):
+            self._best_return = row["return"]
+        return is_best

@@ -1,0 +1,56 @@
+"""The warnings that a run gives as it trains, each at most once."""
+
+import math
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from safe_po.environments.metrics import warn_of_unreported
+from safe_po.environments.problem import Problem
+from safe_po.rollout.collector import Rollout
+from safe_po.runs import trouble
+from safe_po.settings.constraints import CostSpec
+from safe_po.system.errors import SafePOWarning
+
+
+class Notices:
+    def __init__(self, problem: Problem, enforced: Sequence[CostSpec], config: Mapping[str, Any]) -> None:
+        self._problem, self._enforced, self._config = problem, enforced, config
+        self._given: set[str] = set()
+        self.history: dict[str, list[float]] = {}
+
+    def of_rollout(self, rollout: Rollout, iteration: int, largest_step_costs: Mapping[str, float]) -> None:
+        if len(rollout.diverged_lengths):
+            self._warn_once(
+                "diverged",
+                f"The simulation diverged in iteration {iteration}. Such episodes are left out of "
+                "learning and of the logs; the column `diverged` of progress.csv counts them.",
+            )
+        if iteration == 1:
+            warn_of_unreported(
+                self._problem.metrics, rollout.metrics, self._problem.facts.info_keys, "the first batch"
+            )
+        for cost in self._enforced:
+            # At the limit, a batch holds limit × episodes of cost, which may be less than one step's worth.
+            if cost.limit and 0 < cost.limit * len(rollout.lengths) < (
+                largest := largest_step_costs[cost.name]
+            ):
+                steps = math.ceil(3 * largest / cost.limit * rollout.lengths.mean())
+                self._warn_once(
+                    f"rare {cost.name}",
+                    f"A batch of {len(rollout.lengths)} episodes is too small to see {cost.name!r} as rarely "
+                    f"as its limit allows, so learning will be noisy. Try --batch-size {steps} or more.",
+                )
+
+    def of_row(self, row: Mapping[str, float]) -> None:
+        """Warn of limits that look out of reach, now that this row is known."""
+        for column, value in row.items():
+            if column.startswith(trouble.COLUMNS):
+                self.history.setdefault(column, []).append(value)
+        for topic, message in trouble.troubles(self.history, self._config).items():
+            self._warn_once(topic, message)
+
+    def _warn_once(self, topic: str, message: str) -> None:
+        if topic not in self._given:
+            self._given.add(topic)
+            warnings.warn(message, SafePOWarning, stacklevel=1)
