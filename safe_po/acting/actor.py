@@ -1,4 +1,4 @@
-"""A snapshot of a policy as workers run it. With the built-in network, that takes NumPy alone."""
+"""A snapshot of a policy as workers run it: a network gives outputs, and a head makes actions of them."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -6,11 +6,80 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from safe_po.acting.actions import Head
-from safe_po.acting.layout import Layout
+from safe_po.acting.layout import Choices, Layout, Numbers
 from safe_po.acting.scaling import Scaling
 from safe_po.ops import Array
 from safe_po.system.errors import InputError
+
+
+def is_bound(values: Array) -> Array:
+    """Spaces often give float32's largest value for no bound at all."""
+    return np.abs(values.astype(np.float64)) < 1e30
+
+
+class Continuous:
+    """A Box. Samples are clipped to [−1, 1], or squashed into it by tanh, and that maps onto the bounds."""
+
+    def __init__(self, low: Array, high: Array, squashed: bool = False) -> None:
+        self.low, self.high, self.squashed = low, high, squashed
+        self.kind = "squashed" if squashed else "gaussian"
+        self.layout = Numbers(shape=low.shape, dtype=low.dtype.name)
+        self.dimensions = low.size
+        self.bounded = is_bound(low) & is_bound(high)
+        bottom, top = np.where(self.bounded, low, -1), np.where(self.bounded, high, 1)
+        self.centre, self.half_range = top / 2 + bottom / 2, top / 2 - bottom / 2
+        self._needs_mapping = (bottom != -1).any() or (top != 1).any()
+
+    def noise(self, rng: np.random.Generator, count: int) -> Array:
+        return rng.standard_normal((count, self.dimensions), np.float32)
+
+    def samples(self, outputs: Array) -> Array:
+        return outputs
+
+    def actions(self, samples: Array) -> Array:
+        actions = (np.tanh(samples) if self.squashed else samples).reshape(-1, *self.low.shape)
+        if self._needs_mapping:
+            actions = self.centre + self.half_range * actions
+        return np.minimum(np.maximum(actions.astype(self.low.dtype, copy=False), self.low), self.high)
+
+    def has_space_of(self, other: "Head") -> bool:
+        return isinstance(other, Continuous) and np.array_equal(
+            (self.low, self.high), (other.low, other.high)
+        )
+
+    def __str__(self) -> str:
+        return f"numbers between {self.low} and {self.high}"
+
+
+@dataclass(frozen=True)
+class Discrete:
+    """One or more choices. The outputs are logits, and a sample holds each choice's index."""
+
+    layout: Choices
+    kind = "categorical"
+
+    @property
+    def dimensions(self) -> int:
+        return len(self.layout.counts)
+
+    def noise(self, rng: np.random.Generator, count: int) -> Array:
+        """With Gumbel noise added, each logit is the largest with its softmax probability."""
+        return rng.gumbel(size=(count, self.layout.size))
+
+    def samples(self, outputs: Array) -> Array:
+        return self.layout.largest(outputs)
+
+    def actions(self, samples: Array) -> Array:
+        return self.layout.values(samples)
+
+    def has_space_of(self, other: "Head") -> bool:
+        return self == other
+
+    def __str__(self) -> str:
+        return str(self.layout)
+
+
+Head = Continuous | Discrete
 
 
 class Network(Protocol):
@@ -56,27 +125,6 @@ class Layers:
         return cls(
             [(arrays[f"layer.{index}.weight"], arrays[f"layer.{index}.bias"]) for index in depths], scaling
         )
-
-
-@dataclass
-class StoredWeights:
-    """A user's network as a run holds it: weights, but no code."""
-
-    weights: dict[str, Array]
-    scaling: Scaling
-
-    def __call__(self, obs: Array, places: Sequence[int], count: int) -> Array:
-        raise network_needed()
-
-    def arrays(self) -> dict[str, Array]:
-        return self.weights
-
-
-def network_needed() -> InputError:
-    return InputError(
-        "This policy has a network of your own, and a run stores its weights but never its code. "
-        "Pass it again: network=… in Python, or --network file.py:make_network."
-    )
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 import scipy
 
-from safe_po.acting.actions import Discrete
-from safe_po.acting.actor import Actor
+from safe_po.acting.actor import Actor, Discrete
 from safe_po.acting.layout import Shape
 from safe_po.ops import Array
 from safe_po.system.errors import InputError

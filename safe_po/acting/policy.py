@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from safe_po.acting.actor import Actor, StoredWeights, network_needed
+from safe_po.acting.actor import Actor
 from safe_po.acting.density import action_log_prob
 from safe_po.acting.layout import Shape
+from safe_po.acting.stored_weights import StoredWeights, network_needed
 from safe_po.ops import Array
 from safe_po.system.errors import InputError
 

@@ -1,6 +1,7 @@
 """Passes of Adam over a batch, for the first-order algorithms."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -9,7 +10,7 @@ from torch import Tensor, nn
 from safe_po.algos.batch import Batch, Distribution
 from safe_po.algos.protocol import State
 from safe_po.nets.adam import Adam
-from safe_po.nets.flat import as_one_vector, flatten, trainable
+from safe_po.nets.flat import flatten, trainable
 from safe_po.settings.groups import DescentSettings
 
 _MAX_GRADIENT_NORM = 1.0
@@ -42,7 +43,7 @@ class Descent:
         decay = settings.decay(batch.progress)
         watched = slice(None, None, max(len(batch.obs) // _KL_STATES, 1))
         epochs, kl = 0, 0.0
-        with as_one_vector(trainable(policy)) as flat:
+        with _as_one_vector(trainable(policy)) as flat:
             while epochs < settings.epochs and kl <= kl_allowance * settings.max_kl * decay:
                 for part in batch.minibatches(settings.minibatch):
                     gradient = gradient_of(part)
@@ -63,3 +64,15 @@ def clipped_gain(ratio: Tensor, advantages: Tensor, clip: float) -> Tensor:
     """PPO's pessimistic estimate of the mean of ratio × advantages, over the first dimension."""
     clipped = ratio.clamp(1 - clip, 1 + clip)
     return torch.minimum(ratio * advantages, clipped * advantages).mean(dim=0)
+
+
+@contextmanager
+def _as_one_vector(parameters: list[nn.Parameter]) -> Iterator[Tensor]:
+    """Meanwhile, the parameters are pieces of the vector given, so that one operation moves them all."""
+    flat = flatten(parameters).detach()
+    nn.utils.vector_to_parameters(flat, parameters)
+    try:
+        yield flat
+    finally:
+        for parameter in parameters:  # shared memory would be stored or pickled once for each piece
+            parameter.data = parameter.data.clone()

@@ -10,7 +10,7 @@ from safe_po.algos.batch import Batch, Distribution
 from safe_po.algos.clipped_gradient import clipped_gradient
 from safe_po.algos.descent import Descent, clipped_gain
 from safe_po.algos.protocol import State
-from safe_po.nets.backprop import is_built_in_gaussian, layers_of
+from safe_po.nets.mlp import is_built_in_gaussian
 from safe_po.settings.groups import PPOSettings
 
 _KL_BAND = 1.5  # the paper's: the coefficient rests while the KL is within this factor of δ
@@ -28,10 +28,8 @@ class PPO:
     def update(self, batch: Batch) -> dict[str, float]:
         settings = self._settings
         if settings.surrogate == "clip" and is_built_in_gaussian(self._policy):
-            layers, log_std = layers_of(self._policy), self._policy.log_std
-            return self._descent._follow(
-                batch, lambda part: clipped_gradient(part, layers, log_std, settings)
-            )
+            parameters = list(self._policy.parameters())
+            return self._descent._follow(batch, lambda part: clipped_gradient(part, parameters, settings))
         if settings.surrogate == "clip":
             return self._descent.minimise(batch, self._clipped_loss)
         metrics = self._descent.minimise(batch, self._penalised_loss, kl_allowance=_KL_ALLOWANCE)

@@ -46,7 +46,7 @@ class PID:
 
 class Controller:
     def __init__(self, settings: OffsetSettings | MultiplierSettings, raw_costs: bool = False) -> None:
-        self._settings, self._raw_costs = settings, raw_costs
+        self._settings, self._raw_costs, self._skip_inactive = settings, raw_costs, settings.skip_inactive
         if isinstance(settings, OffsetSettings):
             self.pid = PID(
                 0.0, settings.integral_gain, 0.0, max(_LEAST_CAP, _CAP_PER_GAIN * settings.integral_gain)
@@ -80,7 +80,7 @@ class Controller:
         # An offset for a first policy's excess, which is no fault of the steps, would hold the cost at zero.
         patient = isinstance(settings, OffsetSettings)
         output = self.pid.update(excess * batch.units if self._raw_costs else excess, patient=patient)
-        return ~(batch.inactive & settings.skip_inactive), excess, output
+        return ~(batch.inactive & self._skip_inactive), excess, output
 
 
 def with_slack_share(c: Array, share: float) -> Array:

@@ -8,11 +8,9 @@ import torch
 from torch import Tensor, nn
 
 from safe_po.algos.batch import Batch, Distribution
-from safe_po.nets.fisher import fisher_product
-from safe_po.nets.flat import flat_gradient, flat_parameters, set_flat_parameters, to_numpy
+from safe_po.nets.flat import fisher_product, flat_gradient, flat_parameters, set_flat_parameters, to_numpy
 from safe_po.ops import Array
-from safe_po.ops.line_search import line_search
-from safe_po.ops.step import Subspace
+from safe_po.ops.step import Subspace, line_search
 from safe_po.settings.groups import TRPOSettings
 
 _MIN_FISHER_STATES = 1000

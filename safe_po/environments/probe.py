@@ -6,8 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from safe_po.acting.actions import Head
-from safe_po.acting.actor import Actor
+from safe_po.acting.actor import Actor, Head
 from safe_po.acting.layout import Layout
 from safe_po.environments.spaces import action_head, observation_layout, observation_ranges
 from safe_po.environments.spec import EnvSpec

@@ -7,8 +7,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from safe_po.acting.actions import Continuous
-from safe_po.acting.actor import network_needed
+from safe_po.acting.actor import Continuous
+from safe_po.acting.stored_weights import network_needed
 from safe_po.replay.evaluate import evaluate
 from safe_po.runs import files
 from safe_po.runs.results import Evaluation

@@ -7,8 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from safe_po.acting.actions import Continuous
-from safe_po.acting.actor import Actor, Layers
+from safe_po.acting.actor import Actor, Continuous, Layers
 from safe_po.acting.layout import Choices, Group, Layout, Numbers
 from safe_po.acting.user_network import UserNetwork
 from safe_po.ops import Array

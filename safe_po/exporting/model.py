@@ -10,8 +10,7 @@ from contextlib import contextmanager, redirect_stderr
 import numpy as np
 import torch
 
-from safe_po.acting.actions import Continuous
-from safe_po.acting.actor import Actor
+from safe_po.acting.actor import Actor, Continuous
 from safe_po.acting.layout import Numbers
 from safe_po.exporting.graph import OUTPUT, Graph, leaves
 from safe_po.ops import Array

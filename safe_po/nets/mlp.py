@@ -1,14 +1,17 @@
-"""The MLP builder."""
+"""The built-in MLP, and its derivatives by hand: at its size, autograd takes longer than the products."""
 
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import TypeGuard
 
 import torch
-from torch import nn
+from torch import Tensor, nn
+
+from safe_po.nets.gaussian import GaussianPolicy
 
 
 class MLP(nn.Sequential):
-    """What `mlp` builds. Its known shape lets the Fisher product take a short cut."""
+    """What `mlp` builds. Its known shape is what `Pass` relies on."""
 
 
 def mlp(sizes: Sequence[int], generator: torch.Generator | None = None, output_gain: float = 1.0) -> MLP:
@@ -24,6 +27,10 @@ def mlp(sizes: Sequence[int], generator: torch.Generator | None = None, output_g
     return MLP(*modules[:-1])
 
 
+def linear_layers(network: nn.Module) -> list[nn.Linear]:
+    return [module for module in network.modules() if isinstance(module, nn.Linear)]
+
+
 def is_plain_mlp(network: nn.Module) -> bool:
     """Whether it is still as `mlp` built it."""
     if not isinstance(network, MLP):
@@ -32,5 +39,39 @@ def is_plain_mlp(network: nn.Module) -> bool:
     return list(map(type, network)) == expected and all(part.requires_grad for part in network.parameters())
 
 
-def linear_layers(network: nn.Module) -> list[nn.Linear]:
-    return [module for module in network.modules() if isinstance(module, nn.Linear)]
+def is_built_in_gaussian(policy: nn.Module) -> TypeGuard[GaussianPolicy]:
+    return isinstance(policy, GaussianPolicy) and is_plain_mlp(policy.network)
+
+
+class Pass:
+    """One forward pass, with what its derivatives need. Use it under `no_grad`."""
+
+    def __init__(self, parameters: Sequence[Tensor], obs: Tensor) -> None:
+        """`parameters` are each layer's weight and bias in turn, and so is every list of pieces below."""
+        self._weights, biases, self._inputs = parameters[::2], parameters[1::2], [obs]
+        for weight, bias in zip(self._weights[:-1], biases, strict=False):
+            self._inputs.append(nn.functional.linear(self._inputs[-1], weight, bias).tanh_())
+        self.outputs = nn.functional.linear(self._inputs[-1], self._weights[-1], biases[-1])
+        one = obs.new_ones(())
+        self._slopes = [
+            torch.addcmul(one, hidden, hidden, value=-1) for hidden in self._inputs[1:]
+        ]  # of tanh
+
+    def jvp(self, pieces: Sequence[Tensor]) -> Tensor:
+        """How the outputs move as the parameters move along `pieces`."""
+        shift = torch.addmm(pieces[1], self._inputs[0], pieces[0].view_as(self._weights[0]).T)
+        for depth, weight in enumerate(self._weights[1:], start=1):
+            direct = torch.addmm(
+                pieces[2 * depth + 1], self._inputs[depth], pieces[2 * depth].view_as(weight).T
+            )
+            shift = direct.addmm_(shift.mul_(self._slopes[depth - 1]), weight.T)
+        return shift
+
+    def vjp(self, pull: Tensor) -> list[Tensor]:
+        """The gradient of Σ pull·outputs."""
+        pieces: list[Tensor] = []
+        for depth in reversed(range(len(self._weights))):
+            pieces[:0] = pull.T @ self._inputs[depth], pull.sum(dim=0)
+            if depth:
+                pull = (pull @ self._weights[depth]).mul_(self._slopes[depth - 1])
+        return pieces

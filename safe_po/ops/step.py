@@ -1,4 +1,7 @@
-"""Steps within the trust region x'Hx/2 ≤ δ, for a reward gradient g and constraints c + B·x ≤ 0."""
+"""Solving for a step within the trust region x'Hx/2 ≤ δ, for a reward gradient g and constraints c + B·x ≤ 0.
+
+Conjugate gradient spans a subspace, the step is found exactly there, and a line search shortens it.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,7 +10,6 @@ from itertools import product as cartesian
 import numpy as np
 
 from safe_po.ops import Array
-from safe_po.ops.conjugate_gradient import conjugate_gradient
 
 _TOLERANCE = 1e-9  # on the unit ball, with unit gradients
 _DEPENDENT = 1e-6  # Fisher products are float32, so smaller eigenvalues of the metric are rounding
@@ -69,6 +71,55 @@ class Subspace:
 
     def _offsets(self, c: Array) -> Array:
         return c[self._movable] / self.reach[self._movable]
+
+
+def conjugate_gradient(
+    product: Callable[[Array], Array], target: Array, iterations: int, tolerance: float = 1e-6
+) -> Array:
+    """Approximately solve H·x = target for positive definite H, to a residual relative to the target.
+
+    The target is normalised, so no denominator needs an epsilon and the answer is free of its scale.
+    """
+    norm = np.linalg.norm(target)
+    solution = np.zeros_like(target)
+    if norm == 0:
+        return solution
+    residual = direction = target / norm
+    squared = residual @ residual
+    for _ in range(iterations):
+        image = product(direction)
+        curvature = direction @ image
+        if not curvature > 0:
+            break
+        solution = solution + squared / curvature * direction
+        residual = residual - squared / curvature * image
+        previous, squared = squared, residual @ residual
+        if squared <= tolerance**2:
+            break
+        direction = residual + squared / previous * direction
+    return norm * solution
+
+
+def line_search(
+    start: Array,
+    step: Array,
+    assign: Callable[[Array], None],
+    measure: Callable[[], Array],
+    accept: Callable[[Array], bool],
+    shrink: float,
+    trials: int,
+) -> float:
+    """Assign ever shorter steps until what is measured is finite and accepted, and return that fraction.
+
+    If none is, `start` is assigned again and the fraction is 0.
+    """
+    for trial in range(trials):
+        assign(start + shrink**trial * step)
+        measured = measure()
+        if np.isfinite(measured).all() and accept(measured):
+            return shrink**trial
+    assign(start)
+    return 0.0
 
 
 def _unit(vector: Array) -> Array:

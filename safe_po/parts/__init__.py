@@ -1,21 +1,18 @@
 """The parts that our algorithms are built from, for building yours. `__all__` is the whole public API."""
 
 from safe_po.acting.scaling import Moments
-from safe_po.algos.batch import Batch, Distribution
+from safe_po.algos.batch import Batch, Distribution, gae
 from safe_po.algos.descent import Descent, clipped_gain
 from safe_po.algos.ppo import PPO
 from safe_po.algos.protocol import Algorithm
 from safe_po.algos.target import PID
 from safe_po.algos.trpo import TRPO
 from safe_po.nets.categorical import CategoricalPolicy
-from safe_po.nets.fisher import fisher_product
-from safe_po.nets.flat import flat_gradient, flat_parameters, set_flat_parameters
+from safe_po.nets.flat import fisher_product, flat_gradient, flat_parameters, set_flat_parameters
 from safe_po.nets.gaussian import GaussianPolicy, SquashedGaussianPolicy
 from safe_po.nets.mlp import mlp
 from safe_po.nets.scores import score_gradients
-from safe_po.ops.conjugate_gradient import conjugate_gradient
-from safe_po.ops.gae import gae
-from safe_po.ops.line_search import line_search
+from safe_po.ops.step import conjugate_gradient, line_search
 from safe_po.parts.generator import RolloutGenerator
 from safe_po.rollout.collector import Rollout
 from safe_po.settings.fields import setting

@@ -8,8 +8,7 @@ from typing import Any, Self
 import numpy as np
 import torch
 
-from safe_po.acting.actions import Continuous
-from safe_po.acting.actor import Actor
+from safe_po.acting.actor import Actor, Continuous
 from safe_po.acting.policy import Policy
 from safe_po.acting.scaling import Scaling
 from safe_po.algos.batch import Batch, build_batch, estimate_advantages

@@ -6,7 +6,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from safe_po.acting.actor import Actor, network_needed
+from safe_po.acting.actor import Actor
+from safe_po.acting.stored_weights import network_needed
 from safe_po.environments.probe import EnvFacts, probe
 from safe_po.environments.problem import Problem
 from safe_po.environments.spec import EnvSpec

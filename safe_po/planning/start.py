@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from safe_po.acting.actions import Continuous, Head
-from safe_po.acting.actor import Actor, Layers, network_needed
+from safe_po.acting.actor import Actor, Continuous, Head, Layers
+from safe_po.acting.stored_weights import network_needed
 from safe_po.environments.probe import EnvFacts
 from safe_po.planning.scaling import ScalingChoice, choose_scaling
 from safe_po.runs.run import Run

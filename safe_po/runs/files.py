@@ -13,10 +13,10 @@ from pydantic import TypeAdapter
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
-from safe_po.acting.actions import Continuous, Discrete, Head
-from safe_po.acting.actor import Actor, Layers, Network, StoredWeights
+from safe_po.acting.actor import Actor, Continuous, Discrete, Head, Layers, Network
 from safe_po.acting.layout import Choices, Layout, Numbers
 from safe_po.acting.scaling import Scaling
+from safe_po.acting.stored_weights import StoredWeights
 from safe_po.ops import Array
 from safe_po.settings.fields import checked
 from safe_po.settings.files import FORMAT_VERSION, require_format

@@ -7,8 +7,7 @@ import numpy as np
 import torch
 
 from safe_po.acting import user_network
-from safe_po.acting.actions import Discrete
-from safe_po.acting.actor import Actor, Layers
+from safe_po.acting.actor import Actor, Discrete, Layers
 from safe_po.acting.scaling import Layer, Scaler, Scaling, absorb
 from safe_po.algos import BUILDERS
 from safe_po.algos.user_algorithm import UserAlgorithm

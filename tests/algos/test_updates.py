@@ -17,7 +17,6 @@ from safe_po.algos.descent import Descent, clipped_gain
 from safe_po.algos.focops import focops_loss
 from safe_po.algos.lagrangian import Penalty
 from safe_po.algos.target import Controller
-from safe_po.nets.backprop import layers_of
 from safe_po.nets.flat import flat_gradient, flat_parameters, set_flat_parameters
 from safe_po.nets.gaussian import Gaussian
 from safe_po.settings.algorithms import ALGORITHMS, FOCOPSSettings
@@ -175,7 +174,7 @@ def test_the_closed_form_of_ppos_gradient_equals_autograd(bonus):
         assert set(advantages[beyond].sign().tolist()) == {-1, 1}
     loss = -clipped_gain(ratio, advantages, 0.1) - bonus * new.entropy().mean()
     settings = ClipSettings(clip=0.1, entropy_bonus=bonus)
-    found = clipped_gradient(batch, layers_of(policy), policy.log_std, settings)
+    found = clipped_gradient(batch, list(policy.parameters()), settings)
     np.testing.assert_allclose(found, flat_gradient(loss, policy), atol=1e-12)
 
 

@@ -11,7 +11,7 @@ from torch import distributions, nn
 from helpers import quick
 from safe_po import CategoricalPolicy, InputError, SquashedGaussianPolicy, load_policy
 from safe_po.nets.categorical import Categorical
-from safe_po.nets.fisher import fisher_product
+from safe_po.nets.flat import fisher_product
 from safe_po.nets.gaussian import SquashedGaussian
 from toys import Arms, Reach, Scripted, Shows
 

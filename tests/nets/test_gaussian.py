@@ -6,8 +6,7 @@ import torch
 from torch import nn
 from torch.distributions import Normal, kl_divergence
 
-from safe_po.nets.fisher import fisher_product
-from safe_po.nets.flat import flat_gradient, flat_parameters, set_flat_parameters
+from safe_po.nets.flat import fisher_product, flat_gradient, flat_parameters, set_flat_parameters
 from safe_po.nets.gaussian import Gaussian, GaussianPolicy
 from safe_po.nets.mlp import mlp
 

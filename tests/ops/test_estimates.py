@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from safe_po.acting.scaling import Moments
-from safe_po.ops.gae import gae
+from safe_po.algos.batch import gae
 
 
 def test_gae_on_worked_numbers_with_both_endings():

@@ -5,8 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from safe_po.algos.target import PID
-from safe_po.ops.conjugate_gradient import conjugate_gradient
-from safe_po.ops.line_search import line_search
+from safe_po.ops.step import conjugate_gradient, line_search
 
 
 @given(st.integers(1, 20), st.sampled_from([0.0, 1e-30, 1.0, 1e30]))
