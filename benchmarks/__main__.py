@@ -9,6 +9,7 @@ BENCHMARKS = {
     "exact": "every constrained algorithm against the exact optima",
     "speed": "training as a share of bare mj_step, and memory",
     "profile": "where a run's time goes",
+    "fast-paths": "what each hand-written derivative buys",
     "costs": "how much Python costs slow training",
     "collection": "collection against an environment's own loop",
     "start": "seconds to --help and to the first step",

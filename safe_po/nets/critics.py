@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from safe_po.nets.adam import Adam
-from safe_po.nets.flat import to_numpy
+from safe_po.nets.flat import flatten, to_numpy
 from safe_po.nets.mlp import linear_layers, mlp
 from safe_po.ops import Array
 
@@ -23,8 +23,7 @@ class Critics:
     A Q critic has an output for each option of an action, and a `mix` [N, outputs] whose rows sum to 1
     weighs them: by the action taken for Q, and by the policy for V.
 
-    Fitting them is the largest part of an update. So they use ReLU, as tanh takes longer than the matmuls,
-    and have their own backward pass, as autograd would double the time.
+    Fitting them is the largest part of an update, so they use ReLU: tanh takes longer than the matmuls.
     """
 
     def __init__(
@@ -47,9 +46,12 @@ class Critics:
         ]
         self.parameters = torch.cat([stack.flatten() for stack in stacks]).to(device, dtype)
         pieces = self.parameters.split([stack.numel() for stack in stacks])
-        views = [piece.view_as(stack) for piece, stack in zip(pieces, stacks, strict=True)]
-        self.weights, self.biases = views[::2], views[1::2]  # [columns, out, in] and [columns, out]
-        self.weights[0][0, :, -1] = 0.0  # time is the last input, and `gradient` keeps the reward blind to it
+        self._layers = [piece.view_as(stack) for piece, stack in zip(pieces, stacks, strict=True)]
+        self.weights, self.biases = (
+            self._layers[::2],
+            self._layers[1::2],
+        )  # [columns, out, in] and [columns, out]
+        self.weights[0][0, :, -1] = 0.0  # time is the last input, and `fit` keeps the reward blind to it
         self._adam = Adam(self.parameters)
         # The networks predict standardised values.
         self._mean, self._std, self._largest_std = np.zeros(columns), np.ones(columns), np.zeros(columns)
@@ -62,7 +64,7 @@ class Critics:
 
     def values(self, inputs: Tensor, mix: Tensor | None = None) -> Array:
         """Values in the signals' own units, [N, columns]."""
-        outputs = torch.cat([self._activations(block)[-1] for block in inputs.split(_BLOCK)], dim=1)
+        outputs = torch.cat([_forward(self._layers, block) for block in inputs.split(_BLOCK)], dim=1)
         return to_numpy(_mixed(outputs, mix))[..., 0].T * self._std + self._mean
 
     def fit(
@@ -73,28 +75,17 @@ class Critics:
         lr: float,
         mix: Tensor | None = None,
     ) -> None:
-        standardised = self._standardise(targets)
-        for rows in minibatches:
-            rows = rows.to(inputs.device)
-            gradient = self.gradient(
-                inputs.index_select(0, rows),
-                standardised.index_select(1, rows),
-                None if mix is None else mix[rows],
+        """Steps of Adam down half the mean squared error."""
+        standardised = self._standardise(targets)[..., None]
+        leaves = [part.detach().requires_grad_() for part in self._layers]
+        for rows in (rows.to(inputs.device) for rows in minibatches):
+            values = _mixed(
+                _forward(leaves, inputs.index_select(0, rows)), None if mix is None else mix[rows]
             )
-            self._adam.step(self.parameters, gradient, lr)
-
-    def gradient(self, inputs: Tensor, standardised: Tensor, mix: Tensor | None) -> Tensor:
-        """The flat gradient of half the mean squared error against targets [columns, N]."""
-        *activations, predicted = self._activations(inputs)
-        slope = (_mixed(predicted, mix) - standardised[..., None]) / len(inputs)
-        slope = slope if mix is None else slope * mix
-        pieces: list[Tensor] = []
-        for depth in reversed(range(len(self.weights))):
-            pieces[:0] = torch.bmm(slope.mT, activations[depth]), slope.sum(dim=1)
-            if depth:
-                slope = torch.bmm(slope, self.weights[depth]).mul_(activations[depth].sign_())
-        pieces[0][0, :, -1] = 0.0
-        return torch.cat([piece.flatten() for piece in pieces])
+            errors = values.detach() - standardised.index_select(1, rows)
+            gradients = torch.autograd.grad(values, leaves, errors / len(rows))
+            gradients[0][0, :, -1] = 0.0
+            self._adam.step(self.parameters, flatten(gradients), lr)
 
     def state_dict(self) -> dict[str, Any]:
         units = {name: getattr(self, f"_{name}") for name in _STATE}
@@ -105,13 +96,6 @@ class Critics:
         self._adam.load_state_dict(state)
         for name in _STATE:
             setattr(self, f"_{name}", state[name])
-
-    def _activations(self, inputs: Tensor) -> list[Tensor]:
-        activations = [inputs.expand(len(self._mean), -1, -1)]
-        for depth, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True), start=1):
-            output = torch.baddbmm(bias[:, None], activations[-1], weight.mT)
-            activations.append(output.relu_() if depth < len(self.weights) else output)
-        return activations
 
     def _standardise(self, targets: Array) -> Tensor:
         """Adopt the mean and spread of `targets` without changing any value, and give them in those units."""
@@ -126,6 +110,14 @@ class Critics:
         bias.mul_(ratio[:, None]).add_(torch.from_numpy((self._mean - mean) / std).to(bias)[:, None])
         self._mean, self._std = mean, std
         return torch.from_numpy(((targets - mean) / std).T).to(weight).contiguous()
+
+
+def _forward(layers: Sequence[Tensor], inputs: Tensor) -> Tensor:
+    """[columns, N, outputs], from each layer's weights and biases in turn."""
+    hidden = inputs.expand(len(layers[0]), -1, -1)
+    for depth, (weight, bias) in enumerate(zip(layers[::2], layers[1::2], strict=True)):
+        hidden = torch.baddbmm(bias[:, None], hidden.relu_() if depth else hidden, weight.mT)
+    return hidden
 
 
 def _mixed(outputs: Tensor, mix: Tensor | None) -> Tensor:
