@@ -48,7 +48,7 @@ class Descent:
                 for part in batch.minibatches(settings.minibatch):
                     gradient = gradient_of(part)
                     gradient /= max(gradient.norm().item() / _MAX_GRADIENT_NORM, 1.0)
-                    self._adam.step(flat, gradient, settings.lr * decay)
+                    self._adam.step([flat], [gradient], lr=settings.lr * decay)
                 with torch.no_grad():
                     epochs, kl = epochs + 1, batch.old[watched].kl(policy(batch.obs[watched])).mean().item()
         return {"epochs": epochs}

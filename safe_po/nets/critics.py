@@ -85,7 +85,7 @@ class Critics:
             errors = values.detach() - standardised.index_select(1, rows)
             gradients = torch.autograd.grad(values, leaves, errors / len(rows))
             gradients[0][0, :, -1] = 0.0
-            self._adam.step(self.parameters, flatten(gradients), lr)
+            self._adam.step([self.parameters], [flatten(gradients)], lr=lr)
 
     def state_dict(self) -> dict[str, Any]:
         units = {name: getattr(self, f"_{name}") for name in _STATE}
