@@ -3,11 +3,14 @@
 import argparse
 import dataclasses
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NoReturn
 
 from safe_po.cli import flags
+from safe_po.cli.help import add_help
 from safe_po.planning.resolver import Resolver
 from safe_po.settings.algorithms import ALGORITHMS
+from safe_po.settings.choice import own_settings
 from safe_po.settings.common import LearningSettings, RunSettings
 from safe_po.settings.constraints import PER_COST_OPTIONS
 from safe_po.settings.fields import field_names, fields_of
@@ -49,9 +52,11 @@ def parse(argv: Sequence[str], own: Algorithms) -> dict[str, Any]:
     )
     parser.add_argument("--version", action="version", version=f"safe-po {__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
-    _add_train(commands.add_parser("train", help="train a policy, and say whether it meets its limits"), own)
+    # With "resolve", a user's setting keeps a flag that a later release has also taken.
+    training = partial(commands.add_parser, add_help=False, conflict_handler="resolve")
+    _add_train(training("train", help="train a policy, and say whether it meets its limits"), own)
     _add_resume(commands.add_parser("resume", help="continue a run from its checkpoint, or extend it"))
-    _add_sweep(commands.add_parser("sweep", help="train many runs on all cores, and compare them"), own)
+    _add_sweep(training("sweep", help="train many runs on all cores, and compare them"), own)
     _add_eval(commands.add_parser("eval", help="judge a run's policy on fresh episodes"))
     _add_report(
         commands.add_parser("report", help="compare runs: which kept their limits, and at what return")
@@ -72,7 +77,7 @@ def parse(argv: Sequence[str], own: Algorithms) -> dict[str, Any]:
 def _add_train(parser: argparse.ArgumentParser, own: Algorithms) -> None:
     parser.usage = "%(prog)s --algo ALGO --env ENV [options]"
     parser.epilog = "A flag beats --config, which beats the task's preset, which beats the default."
-    run = _add_training(parser, own or ALGORITHMS, many=False)
+    run = _add_training(parser, own or ALGORITHMS, own, many=False)
     run.add_argument("--out", metavar="RUN", help="the run's folder (default: a new one under runs/)")
     run.add_argument(
         "--resume", action="store_true", help="continue a run that --out holds, or else start it"
@@ -99,7 +104,7 @@ def _add_sweep(parser: argparse.ArgumentParser, own: Algorithms) -> None:
         "Train every combination, then report. Give any setting several values, as in --limit 10 25 50, "
         "--hidden 64,64 256,256 or --textbook false true. Run again, it skips or resumes what --out holds."
     )
-    run = _add_training(parser, ALGORITHMS | own, many=True)
+    run = _add_training(parser, ALGORITHMS | own, own, many=True)
     run.add_argument("--out", metavar="DIR", help="the folder for the runs and the report")
     run.add_argument("--dry-run", action="store_true", help="print a command for each run, and train nothing")
     flags.add_ray(run, "train")
@@ -116,8 +121,11 @@ def _add_export(parser: argparse.ArgumentParser) -> None:
     flags.add_quiet_and_debug(parser)
 
 
-def _add_training(parser: argparse.ArgumentParser, algorithms: Algorithms, many: bool) -> Any:
+def _add_training(
+    parser: argparse.ArgumentParser, algorithms: Algorithms, own: Algorithms, many: bool
+) -> Any:
     """What `train` and `sweep` share. Returns the group for the run's own flags."""
+    add_help(parser, also=[name for settings in own.values() for name in own_settings(settings)])
     values = flags.one_or_many(many)
     text = f"one of {', '.join(ALGORITHMS)}; or your own, as file.py:Class"
     parser.add_argument("--algo", help=text, **values)

@@ -30,7 +30,7 @@ class AlgorithmChoice:
 
     def build_settings(self, given: Mapping[str, Any], defaults: Mapping[str, Any]) -> Any:
         """`defaults` come from presets, which know nothing of a field that a user has declared."""
-        ours = {name for name, field in fields_of(self.settings).items() if field in _OUR_FIELDS}
+        ours = set(fields_of(self.settings)).difference(own_settings(self.settings))
         try:
             settings = build(self.settings, {**{key: defaults[key] for key in ours & set(defaults)}, **given})
         except InputError:
@@ -46,6 +46,11 @@ class AlgorithmChoice:
                     f"A run cannot store {value!r} as {flag(name)}. Use finite numbers, text or lists."
                 ) from None
         return settings
+
+
+def own_settings(settings: type[Any]) -> list[str]:
+    """Those that a user has declared, and has not inherited from ours."""
+    return [name for name, field in fields_of(settings).items() if field not in _OUR_FIELDS]
 
 
 def is_own_algorithm(given: Any) -> bool:

@@ -36,7 +36,7 @@ Widths = Annotated[
 
 @dataclass(frozen=True)
 class RunSettings:
-    steps: Count = setting(1_000_000, "environment steps to train for; the last batch is finished")
+    steps: Count = setting(1_000_000, "environment steps to train for")
     seed: Seed = setting(0, "decides every random number")
     workers: Count | None = setting(None, "rollout processes; never changes results (default: one per core)")
     device: str = setting("cpu", "the learner's torch device; rollouts stay on the CPU")
