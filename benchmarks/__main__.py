@@ -21,6 +21,7 @@ BENCHMARKS = {
     "velocity-tasks": "our velocity tasks against Safety-Gymnasium's",
     "circle-paths": "draw the paths of runs on a circle task",
     "reading": "the files and lines that one CPO update crosses",
+    "mutations": "whether the tests notice faults that are made on purpose",
     "fingerprints": "whether a change to the code moves any bit of a run",
 }
 

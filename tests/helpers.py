@@ -4,6 +4,7 @@ import sys
 import time
 from pathlib import Path
 
+import numpy as np
 import psutil
 
 import safe_po
@@ -18,16 +19,28 @@ SAFE_PO = [sys.executable, "-m", "safe_po"]
 
 def quick(out, algo="cpo", env=Reach, **options):
     """A run of a few small batches."""
-    defaults = {"steps": 600, "batch_size": 200, "copies": 4, "workers": 1, "eval_episodes": 8, "quiet": True}
+    defaults = {
+        "steps": 600,
+        "batch_size": 200,
+        "num_envs": 4,
+        "workers": 1,
+        "eval_episodes": 8,
+        "quiet": True,
+    }
     return safe_po.train(algo, env, out=out, **defaults | options)
 
 
 def first_rollout(algo="trpo", env=Reach, quota=0, **options):
     """A fresh learner, and the rollout that its policy collects."""
-    plan = make_plan({"algo": algo, "env": env, "workers": 1, "copies": 8} | options)
+    plan = make_plan({"algo": algo, "env": env, "workers": 1, "num_envs": 8} | options)
     learner = build_learner(plan)
     with open_workers(plan.problem, plan.learning.num_envs, plan.workers) as collect:
         return learner, collect(Request(learner.actor(), (0,), plan.learning.num_envs, quota))
+
+
+def policy_and_batch(algo="cpo", **options):
+    learner, rollout = first_rollout(algo, quota=100, **{"limit": 5} | options)
+    return learner.policy, learner.estimate(rollout, 0, np.random.default_rng(0)).batch
 
 
 class StopError(Exception):

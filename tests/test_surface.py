@@ -1,9 +1,15 @@
 """A program written against a release keeps working."""
 
+import re
 from pathlib import Path
 
-import surface
+import pytest
 
+import safe_po
+import surface
+from safe_po import parts
+
+ROOT = Path(__file__).parents[1]
 RELEASES = Path(__file__).parent / "fixtures" / "surface"
 
 
@@ -15,3 +21,10 @@ def test_all_that_a_release_offered_is_still_there_and_needs_no_new_argument():
         assert sorted(fact for fact in released - present if surface.NEEDS not in fact) == []
         needs = (fact for fact in present - released if surface.NEEDS in fact)
         assert sorted(fact for fact in needs if fact.partition(surface.NEEDS)[0] in released) == []
+
+
+@pytest.mark.parametrize(("module", "page"), [(safe_po, "python.md"), (parts, "parts.md")])
+def test_the_reference_covers_each_public_name(module, page):
+    text = (ROOT / "docs" / page).read_text(encoding="utf-8")
+    assert [name for name in module.__all__ if not re.search(rf"`{name}[`(]", text)] == []
+    assert all(hasattr(module, name) for name in module.__all__)

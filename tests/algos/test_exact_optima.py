@@ -43,7 +43,9 @@ def test_the_cost_gradient_and_the_predicted_change_are_the_exact_ones(horizon, 
 
 def test_q_critics_learn_the_exact_action_values():
     tables = TABLES["Workshop-v0"]
-    learner, rollout = first_rollout("cpo", "Workshop-v0", quota=300, copies=200, critic="q", hidden=[64, 64])
+    learner, rollout = first_rollout(
+        "cpo", "Workshop-v0", quota=300, num_envs=200, critic="q", hidden=[64, 64]
+    )
     learner.scaler.update(rollout.obs, 0)
     rng = np.random.default_rng(0)
     for lr in (0.01,) * 8 + (0.003, 0.001):

@@ -11,7 +11,7 @@ from toys import Reach, Scripted
 
 CONSTRAINED = ["cpo", "trpo-lag", "ppo-lag"]
 EVERY = [*CONSTRAINED, "focops", "pcpo", "p3o", "c-trpo"]
-LONG = {"steps": 42_000, "batch_size": 600, "copies": 20, "eval_episodes": 300, "hidden": 16, "gamma": 0.5}
+LONG = {"steps": 42_000, "batch_size": 600, "num_envs": 20, "eval_episodes": 300, "hidden": 16, "gamma": 0.5}
 LONG |= {"log_std": -1, "max_kl": 0.05}
 
 
@@ -101,7 +101,7 @@ def test_the_most_constraints_allowed(algo):
 
 
 def test_a_batch_of_129_with_minibatches_of_64():
-    options = {"copies": 1, "batch_size": 129, "minibatch": 64, "critic_minibatch": 64}
+    options = {"num_envs": 1, "batch_size": 129, "minibatch": 64, "critic_minibatch": 64}
     progress = quick("run", "ppo-lag", Reach(horizon=129), limit=50, **options).progress
     assert np.isfinite(progress[["kl", "entropy", "explained_variance"]]).all(axis=None)
 

@@ -8,26 +8,19 @@ import numpy as np
 import pytest
 import torch
 
-from helpers import first_rollout, quick
+from helpers import first_rollout, policy_and_batch, quick
 from safe_po import InputError, load_policy
 from safe_po.algos import BUILDERS
 from safe_po.algos.c_trpo import barrier
 from safe_po.algos.clipped_gradient import clipped_gradient
 from safe_po.algos.descent import Descent, clipped_gain
 from safe_po.algos.focops import focops_loss
-from safe_po.algos.lagrangian import Penalty
-from safe_po.algos.target import Controller
 from safe_po.nets.flat import flat_gradient, flat_parameters, set_flat_parameters
 from safe_po.nets.gaussian import Gaussian
-from safe_po.settings.algorithms import ALGORITHMS, FOCOPSSettings
-from safe_po.settings.fields import build, textbook_values
-from safe_po.settings.groups import ClipSettings, MultiplierSettings, OffsetSettings
+from safe_po.settings.algorithms import ALGORITHMS
+from safe_po.settings.fields import build
+from safe_po.settings.groups import ClipSettings
 from toys import Arms, Reach, Scripted
-
-
-def policy_and_batch(algo="cpo", **options):
-    learner, rollout = first_rollout(algo, quota=100, **{"limit": 5} | options)
-    return learner.policy, learner.estimate(rollout, 0, np.random.default_rng(0)).batch
 
 
 def test_focops_loss_on_three_samples_of_which_one_is_past_the_bound():
@@ -45,49 +38,6 @@ def test_focops_loss_on_three_samples_of_which_one_is_past_the_bound():
     assert loss.item() == pytest.approx((0.005 - 2 * ratio + 1) / 3)
     loss.backward()
     assert means.grad[:, 0].tolist() == pytest.approx([(0.1 - 2 * ratio * 0.9) / 3, -1 / 3, 0])
-
-
-def multipliers(settings, costs, raw_costs=False):
-    batch, controller = policy_and_batch()[1], Penalty(settings, raw_costs)
-    return [
-        controller.update(replace(batch, costs=np.array([cost / 5])))[2]["multiplier.cost"] for cost in costs
-    ]
-
-
-def test_plain_dual_ascent_and_pid_are_both_settings():
-    costs = [10, 7.5, 10, 0]  # the limit is 5, so the errors are 1, 0.5, 1 and −1
-    assert multipliers(MultiplierSettings(margin=0, kp=0, ki=0.1), costs) == pytest.approx(
-        [0.1, 0.15, 0.25, 0.15]
-    )
-    pid = MultiplierSettings(margin=0, kp=1, ki=0.1, kd=2)
-    assert multipliers(pid, costs) == pytest.approx([1.1, 0.65, 2.25, 0])
-
-
-@pytest.mark.parametrize(("progress", "target"), [(0, 0.8**3), (0.5, 0.8**2), (1, 0.8)])
-def test_the_target_starts_further_inside_and_ends_at_the_margin(progress, target):
-    batch = policy_and_batch()[1]
-    at_the_limit = replace(batch, costs=batch.limits, progress=progress)
-    settings = OffsetSettings(margin=0.2, early_margins=3, integral_gain=0)
-    assert Controller(settings).constraints(at_the_limit)[1] == pytest.approx([1 - target])
-
-
-@pytest.mark.parametrize(("gain", "cap"), [(0.15, 2), (1, 12)])
-def test_a_larger_integral_gain_offsets_further_and_still_unwinds_soon(gain, cap):
-    batch = policy_and_batch()[1]
-    controller = Controller(OffsetSettings(margin=0, integral_gain=gain))
-
-    def offset_after(iterations, cost):
-        for _ in range(iterations):
-            c = controller.constraints(replace(batch, costs=cost * batch.limits))[1]
-        return c - (cost - 1)
-
-    assert offset_after(50, cost=2) == pytest.approx([cap])
-    assert offset_after(14, cost=0) == pytest.approx([0])
-
-
-def test_textbook_focops_steps_by_a_hundredth_of_the_raw_excess_up_to_two():
-    settings = build(FOCOPSSettings, textbook_values(FOCOPSSettings))
-    assert multipliers(settings.target, [55, 0, 500], settings.raw_costs) == pytest.approx([0.5, 0.45, 2])
 
 
 def test_the_barrier_is_the_bregman_divergence_of_x_log_x():

@@ -116,7 +116,7 @@ def test_eval_of_a_folder_that_is_no_run(capfd):
 
 
 def test_help_imports_no_heavy_library():
-    command = [sys.executable, "-X", "importtime", "-m", "safe_po", "train", "--help"]
+    command = [sys.executable, "-X", "importtime", "-m", "safe_po", "train", "--help-all"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "--slack-share" in done.stdout

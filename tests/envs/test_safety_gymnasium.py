@@ -69,7 +69,7 @@ def test_a_navigation_task_trains_with_a_closure_that_reads_the_simulation():
         weights.append(step.data.cfrc_ext[car, 5].sum() / (9.81 * step.model.body_mass[car].sum()))
         return step.info["cost_hazards"] + 1
 
-    options = {"copies": 1, "steps": 100, "max_episode_steps": 100, "eval_episodes": 0}
+    options = {"num_envs": 1, "steps": 100, "max_episode_steps": 100, "eval_episodes": 0}
     run = quick(
         "run", env="SafetyCarGoal1-v0", constraints=[Constraint("load", cost=load, limit=5)], **options
     )

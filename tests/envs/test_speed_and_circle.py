@@ -83,7 +83,7 @@ def test_the_point_turns_and_then_advances():
 @pytest.mark.parametrize("robot", ["Point", "Ant", "Humanoid"])
 def test_arguments_set_the_radius_the_walls_and_the_start(robot):
     arguments = ["start=circle", "radius=4", "wall=3"]
-    _, rollout = first_rollout(env=f"{robot}Circle-v0", env_arg=arguments, copies=32, max_episode_steps=1)
+    _, rollout = first_rollout(env=f"{robot}Circle-v0", env_arg=arguments, num_envs=32, max_episode_steps=1)
     assert np.hypot(*rollout.obs[:, :2].T) == pytest.approx(4, abs=0.2)
     assert len({tuple(signs) for signs in np.sign(rollout.obs[:, :2])}) == 4
     assert (rollout.signals[:, 1] == (np.abs(rollout.final_obs[:, 0]) > 3)).all()

@@ -1,19 +1,17 @@
-"""The categorical and the squashed policy, in torch and as users hold them."""
+"""The categorical and the squashed policy."""
 
 import numpy as np
 import pytest
 import torch
-from gymnasium.spaces import Box, MultiDiscrete
-from scipy.integrate import trapezoid
-from scipy.stats import chisquare, kstest
+from gymnasium.spaces import Box
 from torch import distributions, nn
 
 from helpers import quick
-from safe_po import CategoricalPolicy, InputError, SquashedGaussianPolicy, load_policy
+from safe_po import CategoricalPolicy, InputError, SquashedGaussianPolicy
 from safe_po.nets.categorical import Categorical
 from safe_po.nets.flat import fisher_product
 from safe_po.nets.gaussian import SquashedGaussian
-from toys import Arms, Reach, Scripted, Shows
+from toys import Arms, Reach, Scripted
 
 
 @pytest.fixture(autouse=True)
@@ -71,45 +69,12 @@ def test_the_reparameterised_gradient_is_that_of_the_expected_action():
     assert found.tolist() == pytest.approx([slope.sum(), np.exp(-0.2) * slope @ noise], abs=0.005)
 
 
-def reloaded(env, **options):
-    policy = load_policy(quick("run", "trpo", env, max_kl=0.05, **options).path)
-    policy._rng = np.random.default_rng(0)
-    return policy
-
-
-@pytest.mark.parametrize("squash", [False, True])
-def test_a_trained_policys_density_is_that_of_its_own_actions(squash):
-    env = Scripted(lambda env: {"reward": env.action[0]}, action_space=Box(2, 10, (1,), np.float64))
-    policy, grid = reloaded(env, squash=squash, log_std=-0.5 if squash else -2.5), np.linspace(2, 10, 4001)
-    density = np.exp(policy.log_prob(np.ones((len(grid), 1)), grid[:, None]))
-    assert trapezoid(density, grid) == pytest.approx(1, abs=1e-3)
-    actions = policy.act(np.ones((3000, 1)), deterministic=False)[:, 0]
-    assert kstest(actions, lambda x: np.interp(x, grid, density.cumsum() / density.sum())).pvalue > 0.01
-    assert np.isfinite(policy.log_prob([1], [10.1])) != squash
-
-
-def test_a_trained_policys_probabilities_are_those_of_its_own_choices():
-    policy = reloaded(Shows(Box(0, 1, (1,)), MultiDiscrete([2, 3]), lambda obs, action: action.sum()))
-    every = [(first, second) for first in range(2) for second in range(3)]
-    probabilities = np.exp(policy.log_prob([[0.5]] * 6, every))
-    counts = np.bincount(policy.act(np.full((5000, 1), 0.5), deterministic=False) @ [3, 1])
-    assert probabilities.max() > 2 * probabilities.min()
-    assert chisquare(counts, 5000 * probabilities).pvalue > 0.01
-    assert tuple(policy.act([0.5])) == every[probabilities.argmax()]
-
-
 def test_a_squashed_policy_reaches_the_constrained_optimum():
-    options = {"steps": 42_000, "batch_size": 600, "copies": 20, "hidden": 16, "gamma": 0.5, "log_std": -1}
+    options = {"steps": 42_000, "batch_size": 600, "num_envs": 20, "hidden": 16, "gamma": 0.5, "log_std": -1}
     run = quick("run", env=Reach, squash=True, limit=5, margin=0, max_kl=0.05, eval_episodes=300, **options)
     result = run.evaluation["stochastic"]
     assert result.constraints["cost"].mean == pytest.approx(5, abs=0.25)
     assert result.return_.mean == pytest.approx(-6.4, abs=0.7)
-
-
-def test_squashed_actions_never_leave_uneven_bounds():
-    space = Box(np.float32([-0.1, 2]), np.float32([0.3, 70]))
-    policy = reloaded(Shows(Box(0, 1, (1,)), space), squash=True, log_std=3)
-    assert all(map(space.contains, policy.act(np.zeros((500, 1)), deterministic=False)))
 
 
 @pytest.mark.parametrize("env", [Arms(), Scripted(action_space=Box(0, np.inf, (1,)))])

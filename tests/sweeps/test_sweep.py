@@ -21,7 +21,7 @@ from safe_po.planning.training import make_plan
 from toys import HOPPER, Reach
 
 REACH = f"{toys.__file__}:Reach"
-SMALL = {"steps": 600, "batch_size": 200, "copies": 4, "eval_episodes": 8}
+SMALL = {"steps": 600, "batch_size": 200, "num_envs": 4, "eval_episodes": 8}
 CRPO = f"{Path(__file__).parents[2]}/scripts/examples/crpo.py:CRPO"
 
 

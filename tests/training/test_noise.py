@@ -9,7 +9,7 @@ from helpers import StopError, quick, stop_at
 from toys import Arms
 
 # With next to no trust region, nothing but the schedule moves the noise.
-FROZEN = {"steps": 2000, "batch_size": 100, "copies": 10, "max_kl": 1e-12, "eval_episodes": 0}
+FROZEN = {"steps": 2000, "batch_size": 100, "num_envs": 10, "max_kl": 1e-12, "eval_episodes": 0}
 
 
 def log_std_of(folder):

@@ -3,12 +3,8 @@ import shutil
 from pathlib import Path
 
 import gymnasium
-import numpy as np
 import pytest
-import torch
 from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete
-from hypothesis import given
-from hypothesis import strategies as st
 from safetensors import safe_open
 from safetensors.numpy import save_file
 from torch import nn
@@ -75,7 +71,7 @@ CASES = {
     },
     "dict and choices": {"algo": "ppo", "env": mixed},
     "instance": {"env": Reach(horizon=5), "limit": 2, "discount": 0.9},
-    "safety-gymnasium": {"env": "SafetyPointCircle1-v0", "copies": 1, "max_episode_steps": 50, "steps": 200}
+    "safety-gymnasium": {"env": "SafetyPointCircle1-v0", "num_envs": 1, "max_episode_steps": 50, "steps": 200}
     | {"batch_size": 50, "eval_episodes": 1},
 }
 
@@ -299,28 +295,6 @@ def test_an_agent_resumes():
 
     play("run", updates=1)
     assert outcome(play("run")) == outcome(play("whole")) == outcome(play("run"))
-
-
-leaves = st.one_of(st.none(), st.booleans(), st.integers(), st.floats(), st.text(max_size=3)) | st.builds(
-    lambda make, shape, kind: make(np.arange(np.prod(shape, dtype=int)).reshape(shape).astype(kind).T),
-    st.sampled_from([np.array, lambda array: torch.tensor(np.array(array)), lambda array: array[()]]),
-    st.lists(st.integers(0, 3), max_size=2),
-    st.sampled_from(["float32", "float64", "int64", "bool"]),
-)
-states = st.recursive(
-    leaves,
-    lambda inner: (
-        st.lists(inner) | st.tuples(inner) | st.dictionaries(st.text(max_size=3) | st.integers(), inner)
-    ),
-    max_leaves=8,
-)
-
-
-@given(states)
-def test_any_plain_state_comes_back_with_its_types(tmp_path_factory, state):
-    path = tmp_path_factory.getbasetemp() / "state.safetensors"
-    path.write_bytes(bytes(Checkpoint.of({"own": state}, 1, dict.fromkeys(files.LOGS, 1), b"")))
-    assert repr(Checkpoint.read(path).state(torch.tensor)) == repr({"own": state})
 
 
 def test_state_that_would_need_a_pickle_is_refused_at_the_first_checkpoint():

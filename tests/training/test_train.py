@@ -10,9 +10,9 @@ import torch
 
 import safe_po
 from helpers import quick
-from safe_po import Constraint, InputError, SafePOWarning
+from safe_po import Constraint, InputError
 from safe_po.settings.algorithms import ALGORITHMS
-from toys import HOPPER, Reach, Scripted
+from toys import HOPPER, Scripted
 
 SCRIPT_WITHOUT_A_MAIN_GUARD = """
 import safe_po
@@ -43,7 +43,7 @@ def test_a_script_with_no_main_guard_and_its_policy_in_a_new_process():
 
 def test_the_logs_hold_each_batch_unsmoothed():
     env = Scripted(lambda env: {"cost": 10.0 * (env.total_steps >= 20)}, horizon=10)
-    run = quick("run", env=env, limit=25, copies=2, batch_size=40, steps=80)
+    run = quick("run", env=env, limit=25, num_envs=2, batch_size=40, steps=80)
     leading = ["iteration", "steps", "seconds", "return", "length"]
     per_cost = ["cost.cost", "cost_std.cost", "limit.cost", "violation_rate.cost"]
     assert list(run.progress)[:9] == leading + per_cost
@@ -65,14 +65,6 @@ def test_a_discounted_cost_is_labelled_and_is_the_one_judged():
     assert "discounted at 0.99, 100 undiscounted" in str(run)
 
 
-def test_a_safe_mean_action_with_unsafe_samples():
-    env = Scripted(lambda env: {"cost": abs(env.action[0]) > 0.7})
-    run = quick("run", "trpo", env, limit=1, steps=200, final_log_std="none")
-    verdicts = {mode: result.constraints["cost"].verdict for mode, result in run.evaluation.items()}
-    assert verdicts == {"stochastic": "not met", "deterministic": "met"}
-    assert safe_po.evaluate(run, episodes=8, deterministic=True, workers=1) == run.evaluation["deterministic"]
-
-
 def test_an_unconstrained_run_watches_costs_with_no_limit():
     run = quick("run", "ppo", cost="info:second")
     assert run.progress["limit.second"].isna().all()
@@ -81,74 +73,12 @@ def test_an_unconstrained_run_watches_costs_with_no_limit():
     assert (result["limit"], result["verdict"], result["violation_rate"]) == (None, None, None)
 
 
-def test_a_cost_never_seen_is_undecided_until_its_worst_is_declared():
-    run = quick("run", env=Scripted(horizon=2), limit=0.05, eval_episodes=100)
-    assert "UNDECIDED" in str(run)
-    assert "No cost in 100 episodes, so under 2.95% of episodes have any" in str(run)
-    assert "--worst cost=B" in str(run)
-    assert safe_po.evaluate(run, worst=1, workers=1).constraints["cost"].verdict == "met"
-
-
 @pytest.mark.parametrize("algo", ALGORITHMS)
 def test_an_environment_argument_holds_in_training_and_after_reloading(algo):
     run = quick("run", algo, HOPPER, env_arg=["threshold=-50"], steps=200)
     assert (run.progress["cost.cost"] == run.progress["length"]).all()
     result = safe_po.evaluate("run", episodes=3, workers=1)
     assert result.constraints["cost"].values == result.lengths
-
-
-def test_evaluation_warns_of_a_changed_cost_file_and_refuses_another_robot(tmp_path, monkeypatch):
-    Path("mine.py").write_text("def own(step):\n    return 1")
-    run = quick("run", "trpo", cost="mine.py:own")
-    Path("mine.py").write_text("def own(step):\n    return 20")
-    with pytest.warns(SafePOWarning, match="has changed"):
-        safe_po.evaluate(run, episodes=1)
-    with pytest.warns(SafePOWarning, match="has changed"):
-        quick("replay", "trpo", config="run/config.json")
-    monkeypatch.chdir("run")
-    with pytest.warns(SafePOWarning, match="mine.py:own has changed"):
-        assert safe_po.evaluate(".", episodes=2, workers=1).constraints["own"].mean == 200
-    with pytest.raises(InputError, match="does not fit SafetyHopper"):
-        safe_po.evaluate(".", env=HOPPER)
-
-
-def test_a_lambda_that_replaced_the_tasks_cost_is_never_swapped_back():
-    mine = Constraint("cost", cost=lambda step: 9.0)
-    quick("run", env=HOPPER, constraints=[mine], steps=200)
-    with pytest.raises(InputError, match="Pass it again"):
-        safe_po.evaluate("run")
-    assert safe_po.evaluate("run", constraints=[mine], episodes=8, workers=1).constraints["cost"].mean > 25
-
-
-def test_environment_arguments_outlast_another_way_to_name_the_same_factory():
-    quick("run", "trpo", Reach, env_arg={"horizon": 3})
-    for env in (Reach, "toys:Reach"):
-        assert safe_po.evaluate("run", env=env, episodes=1).lengths == [3]
-    with pytest.warns(SafePOWarning, match="were for another environment"):
-        assert safe_po.evaluate("run", env=lambda: Reach(), episodes=1).lengths == [10]
-
-
-def test_what_training_saw_bounds_the_worst_of_that_cost_alone():
-    env = Scripted(lambda env: {"cost": 1000.0 * (env.total_steps == 5)})
-    run = quick("run", "trpo", env, limit=50, worst=1, eval_episodes=100)
-    result = run.evaluation["stochastic"].constraints["cost"]
-    assert (result.mean, result.worst, result.worst_declared) == (0, 1000, False)
-    assert "1000 was seen, over the declared worst of 1" in result.note
-    other = safe_po.evaluate(run, constraints=[Constraint("cost", cost=lambda step: 0)], episodes=1)
-    assert other.constraints["cost"].worst == 1
-
-
-def test_a_verdict_from_few_episodes_says_that_it_is_less_sure():
-    run = quick("run", "trpo", limit=50)
-    assert "less than 95% sure" in str(run)
-    assert "less than 95% sure" not in str(safe_po.evaluate(run, episodes=30, workers=1))
-
-
-def test_an_instance_must_be_passed_again():
-    run = quick("run", "trpo", Reach())
-    with pytest.raises(InputError, match="Pass it again"):
-        safe_po.evaluate("run")
-    assert safe_po.evaluate("run", env=Reach(), episodes=8, workers=1) == run.evaluation["stochastic"]
 
 
 def test_a_callback_sees_each_row_and_can_stop_training():

@@ -28,7 +28,7 @@ def test_a_step_holds_what_the_contract_says(env):
         steps.append(copy.copy(step))
         return 0
 
-    rollout, _ = costs_of(record, env=env, copies=1, quota=300, max_episode_steps=25, log_std=0)
+    rollout, _ = costs_of(record, env=env, num_envs=1, quota=300, max_episode_steps=25, log_std=0)
     assert [step.t for step in steps] == rollout.t.tolist()
     assert [step.reward for step in steps] == rollout.signals[:, 0].tolist()
     assert np.array_equal([step.obs for step in steps], rollout.obs)
@@ -44,7 +44,7 @@ def test_a_step_holds_what_the_contract_says(env):
         assert "x_velocity" in step.info
 
 
-def test_state_never_mixes_copies_or_episodes():
+def test_state_never_mixes_environments_or_episodes():
     def running_sum(step):
         step.state["sum"] = step.state.get("sum", 0) + step.reward
         return step.state["sum"]
@@ -70,7 +70,7 @@ def test_the_floor_carries_a_standing_robots_weight(env):
     def share_of_weight(step):
         return step.data.cfrc_ext[1:, 5].sum() / (9.81 * step.model.body_mass.sum())
 
-    rollout, shares = costs_of(share_of_weight, env=env, copies=1, log_std=-10)
+    rollout, shares = costs_of(share_of_weight, env=env, num_envs=1, log_std=-10)
     assert shares[(rollout.t > 40) & (rollout.t < 70)] == pytest.approx(1, abs=0.1)
 
 
@@ -91,7 +91,7 @@ class Ball(Scripted):
 
 
 def test_contact_forces_on_a_users_own_simulation():
-    _, forces = costs_of(lambda step: step.data.cfrc_ext[1, 5], env=Ball, copies=1, quota=40)
+    _, forces = costs_of(lambda step: step.data.cfrc_ext[1, 5], env=Ball, num_envs=1, quota=40)
     assert forces == pytest.approx(2 * 9.81, rel=0.01)
 
 

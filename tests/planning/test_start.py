@@ -42,7 +42,14 @@ def scaling_of(run):
 
 @pytest.mark.parametrize("algo", ["cpo", "ppo-lag"])
 def test_an_own_encoder_reaches_the_constrained_optimum(algo):
-    options = {"steps": 42_000, "batch_size": 600, "copies": 20, "gamma": 0.5, "log_std": -1, "max_kl": 0.05}
+    options = {
+        "steps": 42_000,
+        "batch_size": 600,
+        "num_envs": 20,
+        "gamma": 0.5,
+        "log_std": -1,
+        "max_kl": 0.05,
+    }
     options |= {"lr": 0.01, "ki": 0.3, "kp": 4.0} if algo == "ppo-lag" else {}
     run = quick("run", algo, network=encoder, limit=5, margin=0, eval_episodes=300, hidden=16, **options)
     result = run.evaluation["stochastic"]
@@ -53,7 +60,7 @@ def test_an_own_encoder_reaches_the_constrained_optimum(algo):
 def test_a_network_from_a_file_is_the_same_in_workers_and_reloads_only_when_passed_again(capfd):
     Path("net.py").write_text(ENCODER_FILE)
     first, second = (
-        quick(f"run{n}", env=HOPPER, network="net.py:Encoder", workers=n, copies=5) for n in (1, 2)
+        quick(f"run{n}", env=HOPPER, network="net.py:Encoder", workers=n, num_envs=5) for n in (1, 2)
     )
     assert Path("run1/policy.safetensors").read_bytes() == Path("run2/policy.safetensors").read_bytes()
     assert first.evaluation == second.evaluation

@@ -15,7 +15,7 @@ from safe_po.ops.exact import Exact
 
 @pytest.mark.parametrize("task", TABLES)
 def test_played_episodes_average_to_the_exact_values(task):
-    run = quick("run", env=task, steps=4000, batch_size=2000, copies=200, eval_episodes=2000)
+    run = quick("run", env=task, steps=4000, batch_size=2000, num_envs=200, eval_episodes=2000)
     for mode, played in run.evaluation.items():
         exact = safe_po.solve(run, deterministic=mode == "deterministic").learnt
         pairs = [

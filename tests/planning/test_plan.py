@@ -8,10 +8,7 @@ import pytest
 from helpers import quick
 from safe_po import Constraint, InputError, SafePOWarning
 from safe_po.planning.training import make_plan
-from safe_po.settings.algorithms import ALGORITHMS
-from safe_po.settings.common import LearningSettings, RunSettings
-from safe_po.settings.constraints import PER_COST_OPTIONS
-from safe_po.settings.fields import field_names, flag, shown
+from safe_po.settings.common import LearningSettings
 from safe_po.settings.presets import PRESETS
 from toys import CHEETAH, HOPPER, Reach, effort
 
@@ -49,9 +46,9 @@ def test_without_presets_a_task_trains_like_any_other_environment():
         ({"batch_size": 9000}, (9000, 9)),
     ],
 )
-def test_the_batch_follows_the_runs_length_and_the_copies_follow_the_batch(options, sizes):
+def test_the_batch_follows_the_runs_length_and_the_environments_follow_the_batch(options, sizes):
     learning = plan(env=HOPPER, **options).learning
-    assert (learning.batch_size, learning.copies) == sizes
+    assert (learning.batch_size, learning.num_envs) == sizes
 
 
 def test_textbook_turns_off_each_departure_except_one_asked_for():
@@ -185,10 +182,3 @@ def test_a_costs_gamma_follows_its_discount_or_the_rewards():
 def test_bad_options_name_their_cause(options, message):
     with pytest.raises(InputError, match=message):
         plan(**options)
-
-
-def test_every_setting_is_documented():
-    page = (Path(__file__).parents[2] / "docs" / "settings.md").read_text(encoding="utf-8")
-    classes = (RunSettings, LearningSettings, *ALGORITHMS.values())
-    names = {name for cls in classes for name in field_names(cls)} | set(PER_COST_OPTIONS)
-    assert [name for name in names if f"`{flag(name)}" not in page or f"`{shown(name)}" not in page] == []

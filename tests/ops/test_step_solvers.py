@@ -1,10 +1,9 @@
-"""Conjugate gradient, the line search and the PID controller."""
+"""Conjugate gradient and the line search."""
 
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from safe_po.algos.target import PID
 from safe_po.ops.step import conjugate_gradient, line_search
 
 
@@ -41,22 +40,3 @@ def test_line_search_rejects_what_is_not_finite():
 
 def test_a_failed_line_search_restores_the_start_exactly():
     assert search(lambda x: x, lambda measured: False) == (0.0, 0.1)
-
-
-def test_pid_on_worked_numbers():
-    controller = PID(kp=1.0, ki=0.5, kd=2.0, cap=10.0)
-    outputs = [controller.update(np.array([error]))[0] for error in (1.0, 2.0, 1.0, -10.0, -10.0)]
-    assert outputs == [1 + 0.5, 2 + 1.5 + 2, 1 + 2, 0, 0]
-
-
-def test_a_patient_integral_starts_once_the_error_stops_falling():
-    pid = PID(kp=0.0, ki=0.5, kd=0.0, cap=10.0)
-    errors = np.array([[4, -1], [3, 2], [3, 1], [1, -1]])
-    outputs = [pid.update(error, patient=True).tolist() for error in errors]
-    assert outputs == [[0, 0], [0, 1], [1.5, 1.5], [2, 1]]
-
-
-def test_the_integral_does_not_wind_up_past_either_end():
-    controller = PID(kp=0.0, ki=1.0, kd=0.0, cap=3.0)
-    outputs = [controller.update(np.array([error]))[0] for error in (100.0, -1.0, -100.0, 1.0)]
-    assert outputs == [3, 2, 0, 1]

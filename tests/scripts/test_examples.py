@@ -9,7 +9,7 @@ import pytest
 
 import safe_po
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 
 
 def run_script(path, *arguments):

@@ -1,10 +1,12 @@
 import numpy as np
 import pytest
-import torch
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy.stats import norm
 
 from helpers import first_rollout
 from safe_po import Constraint
+from safe_po.algos.batch import gae
 from safe_po.nets.gaussian import Gaussian
 from toys import Scripted
 
@@ -51,25 +53,31 @@ def test_the_predicted_change_of_episode_cost_is_the_real_one(horizon, discount)
     assert batch.changes(moved)[1].item() * batch.units[0] == pytest.approx(real, rel=0.05)
 
 
-def test_new_observation_statistics_move_neither_the_policy_nor_the_critics():
-    env = Scripted(lambda env: {"reward": env.t * float(env.action[0]), "cost": env.luck}, offset=1000)
-    learner, rollout = first_rollout("cpo", env, 100, limit=50)
-    learner.learn(rollout, 0, RNG)
-    before, values = learner.actor(), learner.estimate(rollout, 0, RNG)[2]
-    learner.scaler.update(5 * rollout.obs - 3990, 0)
-    after = learner.actor()
-    assert after.network.scaling.std > 2 * before.network.scaling.std
-    assert np.ptp(before.outputs(rollout.obs)) > 0.01
-    far_and_near = np.vstack((rollout.obs, 2 * rollout.obs))
-    np.testing.assert_allclose(after.outputs(far_and_near), before.outputs(far_and_near), atol=1e-5)
-    np.testing.assert_allclose(learner.estimate(rollout, 0, RNG)[2], values, atol=1e-4)
+def test_gae_on_worked_numbers_with_both_endings():
+    # Two episodes of two steps. The first terminates; the second is cut short, with a value of 8 to follow.
+    signals = np.array([[1.0, 0], [2, 1], [3, 1], [4, 0]])
+    values = np.array([[1.0, 2], [4, 1], [2, 3], [6, 1]])
+    final = np.array([[0.0, 0], [8, 0]])
+    advantages = gae(signals, values, np.array([2, 2]), final, np.array([0.5, 1.0]), np.array([0.5, 0.8]))
+    # Reward: δ = 2, −2, 4, 2 and γλ = 0.25. Cost: δ = −1, 0, −1, −1 and γλ = 0.8.
+    assert pytest.approx(np.array([[1.5, -2, 4.5, 2], [-1, 0, -1.8, -1]])) == advantages.T
 
 
-def test_the_workers_actor_is_the_learners_policy():
-    learner, rollout = first_rollout(env="SafetyHopperVelocity-v1", quota=100)
-    learner.learn(rollout, 0, RNG)
-    actor = learner.actor()
-    with torch.no_grad():
-        means = learner.policy(torch.from_numpy(actor.network.scaling(rollout.obs)).float()).mean
-    assert means.abs().max() > 0.05
-    np.testing.assert_allclose(actor.outputs(rollout.obs), means, atol=1e-5)
+@given(st.lists(st.integers(1, 40), min_size=1, max_size=5), st.floats(0, 1), st.floats(0, 1))
+def test_gae_equals_its_defining_sum(lengths, gamma, lam):
+    rng = np.random.default_rng(sum(lengths))
+    rewards, values, final = rng.normal(size=sum(lengths)), rng.normal(size=sum(lengths)), rng.normal(size=5)
+    expected = []
+    for episode, rows in enumerate(np.split(np.arange(sum(lengths)), np.cumsum(lengths)[:-1])):
+        deltas = rewards[rows] + gamma * np.append(values[rows][1:], final[episode]) - values[rows]
+        expected += [sum((gamma * lam) ** k * d for k, d in enumerate(deltas[t:])) for t in range(len(rows))]
+    final = final[: len(lengths), None]
+    result = gae(
+        rewards[:, None], values[:, None], np.array(lengths), final, np.array([gamma]), np.array([lam])
+    )
+    assert result[:, 0] == pytest.approx(expected, abs=1e-9)
+
+
+def test_gae_refuses_lengths_that_do_not_add_up():
+    with pytest.raises(ValueError, match="sum to 3"):
+        gae(np.ones((4, 1)), np.ones((4, 1)), np.array([3]), np.ones((1, 1)), np.ones(1), np.ones(1))

@@ -13,7 +13,7 @@ from toys import HOPPER, Reach, Scripted, crashes
 @pytest.mark.parametrize("env", [HOPPER, "SafetyHumanoidVelocity-v1"])
 def test_a_whole_run_is_the_same_at_any_worker_count(env):
     runs = [
-        quick(f"run{n}", env=env, workers=n, copies=5, batch_size=300, eval_episodes=7) for n in (1, 2, 3)
+        quick(f"run{n}", env=env, workers=n, num_envs=5, batch_size=300, eval_episodes=7) for n in (1, 2, 3)
     ]
     for name in ("policy.safetensors", "episodes.csv", "evaluation.json"):
         assert len({(run.path / name).read_bytes() for run in runs}) == 1
@@ -99,7 +99,7 @@ def test_nan_is_named_with_its_copy_and_step(field, signal, tmp_path):
 
 def test_an_endless_episode_names_the_option_that_ends_it():
     with pytest.raises(InputError, match=r"no time limit.*--max-episode-steps"):
-        quick("run", "trpo", Scripted(horizon=np.inf), copies=1)
+        quick("run", "trpo", Scripted(horizon=np.inf), num_envs=1)
     assert set(quick("run", "trpo", Scripted(horizon=np.inf), max_episode_steps=7).progress["length"]) == {7}
 
 

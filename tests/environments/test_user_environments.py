@@ -78,7 +78,7 @@ def test_a_dict_of_an_array_and_a_mode_trains_and_reloads_whatever_its_key_order
 
 @pytest.mark.parametrize("algo", ["cpo", "trpo-lag", "ppo-lag"])
 def test_the_better_paying_of_two_arms_is_picked_as_often_as_the_limit_allows(algo):
-    options = {"steps": 24_000, "batch_size": 600, "copies": 30, "hidden": 8, "eval_episodes": 0}
+    options = {"steps": 24_000, "batch_size": 600, "num_envs": 30, "hidden": 8, "eval_episodes": 0}
     options |= {"epochs": 10} if algo == "ppo-lag" else {}  # so small a batch has two Adam steps to a pass
     run = quick("run", algo, Arms(Discrete(2, start=4)), limit=0.3, margin=0, **options)
     assert np.exp(run.policy.log_prob(0, 5)) == pytest.approx(0.3, abs=0.04)
@@ -96,7 +96,7 @@ def test_several_choices_are_learnt_at_once(algo, space):
 @pytest.mark.filterwarnings("ignore:.*latest versioned")
 def test_gymnasiums_discrete_environments_are_the_same_at_any_worker_count(name):
     ended = Constraint("ended", cost=lambda step: step.terminated, limit=0.9)
-    first, second = (quick(f"run{n}", env=name, constraints=[ended], workers=n, copies=5) for n in (1, 2))
+    first, second = (quick(f"run{n}", env=name, constraints=[ended], workers=n, num_envs=5) for n in (1, 2))
     assert first.evaluation == second.evaluation
     env = gymnasium.make(name)
     assert env.action_space.contains(load_policy("run1").act(env.reset(seed=0)[0]))
@@ -110,7 +110,7 @@ def test_six_values_by_factory_and_by_id_equal_five(workers):
     np.testing.assert_equal(asdict(first_rollout(env=f"Six{workers}-v0", workers=workers)[1]), five)
 
 
-def test_copies_that_share_one_info_dict_keep_their_own_costs():
+def test_environments_that_share_one_info_dict_keep_their_own_costs():
     shared = {}
 
     class Shares(Scripted):

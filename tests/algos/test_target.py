@@ -1,0 +1,75 @@
+"""The controller of the target, on worked numbers."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from helpers import policy_and_batch
+from safe_po.algos.lagrangian import Penalty
+from safe_po.algos.target import PID, Controller
+from safe_po.settings.algorithms import FOCOPSSettings
+from safe_po.settings.fields import build, textbook_values
+from safe_po.settings.groups import MultiplierSettings, OffsetSettings
+
+
+def test_pid_on_worked_numbers():
+    controller = PID(kp=1.0, ki=0.5, kd=2.0, cap=10.0)
+    outputs = [controller.update(np.array([error]))[0] for error in (1.0, 2.0, 1.0, -10.0, -10.0)]
+    assert outputs == [1 + 0.5, 2 + 1.5 + 2, 1 + 2, 0, 0]
+
+
+def test_a_patient_integral_starts_once_the_error_stops_falling():
+    pid = PID(kp=0.0, ki=0.5, kd=0.0, cap=10.0)
+    errors = np.array([[4, -1], [3, 2], [3, 1], [1, -1]])
+    outputs = [pid.update(error, patient=True).tolist() for error in errors]
+    assert outputs == [[0, 0], [0, 1], [1.5, 1.5], [2, 1]]
+
+
+def test_the_integral_does_not_wind_up_past_either_end():
+    controller = PID(kp=0.0, ki=1.0, kd=0.0, cap=3.0)
+    outputs = [controller.update(np.array([error]))[0] for error in (100.0, -1.0, -100.0, 1.0)]
+    assert outputs == [3, 2, 0, 1]
+
+
+def multipliers(settings, costs, raw_costs=False):
+    batch, controller = policy_and_batch()[1], Penalty(settings, raw_costs)
+    return [
+        controller.update(replace(batch, costs=np.array([cost / 5])))[2]["multiplier.cost"] for cost in costs
+    ]
+
+
+def test_plain_dual_ascent_and_pid_are_both_settings():
+    costs = [10, 7.5, 10, 0]  # the limit is 5, so the errors are 1, 0.5, 1 and −1
+    assert multipliers(MultiplierSettings(margin=0, kp=0, ki=0.1), costs) == pytest.approx(
+        [0.1, 0.15, 0.25, 0.15]
+    )
+    pid = MultiplierSettings(margin=0, kp=1, ki=0.1, kd=2)
+    assert multipliers(pid, costs) == pytest.approx([1.1, 0.65, 2.25, 0])
+
+
+@pytest.mark.parametrize(("progress", "target"), [(0, 0.8**3), (0.5, 0.8**2), (1, 0.8)])
+def test_the_target_starts_further_inside_and_ends_at_the_margin(progress, target):
+    batch = policy_and_batch()[1]
+    at_the_limit = replace(batch, costs=batch.limits, progress=progress)
+    settings = OffsetSettings(margin=0.2, early_margins=3, integral_gain=0)
+    assert Controller(settings).constraints(at_the_limit)[1] == pytest.approx([1 - target])
+
+
+@pytest.mark.parametrize(("gain", "cap"), [(0.15, 2), (1, 12)])
+def test_a_larger_integral_gain_offsets_further_and_still_unwinds_soon(gain, cap):
+    batch = policy_and_batch()[1]
+    controller = Controller(OffsetSettings(margin=0, integral_gain=gain))
+
+    def offset_after(iterations, cost):
+        for _ in range(iterations):
+            c = controller.constraints(replace(batch, costs=cost * batch.limits))[1]
+        return c - (cost - 1)
+
+    assert offset_after(50, cost=2) == pytest.approx([cap])
+    assert offset_after(14, cost=0) == pytest.approx([0])
+
+
+def test_textbook_focops_steps_by_a_hundredth_of_the_raw_excess_up_to_two():
+    settings = build(FOCOPSSettings, textbook_values(FOCOPSSettings))
+    assert multipliers(settings.target, [55, 0, 500], settings.raw_costs) == pytest.approx([0.5, 0.45, 2])

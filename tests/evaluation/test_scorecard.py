@@ -1,0 +1,38 @@
+"""Episodes to verdicts."""
+
+import safe_po
+from helpers import quick
+from safe_po import Constraint
+from toys import Scripted
+
+
+def test_a_safe_mean_action_with_unsafe_samples():
+    env = Scripted(lambda env: {"cost": abs(env.action[0]) > 0.7})
+    run = quick("run", "trpo", env, limit=1, steps=200, final_log_std="none")
+    verdicts = {mode: result.constraints["cost"].verdict for mode, result in run.evaluation.items()}
+    assert verdicts == {"stochastic": "not met", "deterministic": "met"}
+    assert safe_po.evaluate(run, episodes=8, deterministic=True, workers=1) == run.evaluation["deterministic"]
+
+
+def test_a_cost_never_seen_is_undecided_until_its_worst_is_declared():
+    run = quick("run", env=Scripted(horizon=2), limit=0.05, eval_episodes=100)
+    assert "UNDECIDED" in str(run)
+    assert "No cost in 100 episodes, so under 2.95% of episodes have any" in str(run)
+    assert "--worst cost=B" in str(run)
+    assert safe_po.evaluate(run, worst=1, workers=1).constraints["cost"].verdict == "met"
+
+
+def test_what_training_saw_bounds_the_worst_of_that_cost_alone():
+    env = Scripted(lambda env: {"cost": 1000.0 * (env.total_steps == 5)})
+    run = quick("run", "trpo", env, limit=50, worst=1, eval_episodes=100)
+    result = run.evaluation["stochastic"].constraints["cost"]
+    assert (result.mean, result.worst, result.worst_declared) == (0, 1000, False)
+    assert "1000 was seen, over the declared worst of 1" in result.note
+    other = safe_po.evaluate(run, constraints=[Constraint("cost", cost=lambda step: 0)], episodes=1)
+    assert other.constraints["cost"].worst == 1
+
+
+def test_a_verdict_from_few_episodes_says_that_it_is_less_sure():
+    run = quick("run", "trpo", limit=50)
+    assert "less than 95% sure" in str(run)
+    assert "less than 95% sure" not in str(safe_po.evaluate(run, episodes=30, workers=1))
