@@ -16,10 +16,10 @@ import safe_po
 OFFLINE = {"WANDB_MODE": "disabled", "WANDB_ERROR_REPORTING": "false"}
 
 
-def peer_speed(peer: str, python: Path, robot: str, copies: int) -> float:
+def peer_speed(peer: str, python: Path, robot: str, num_envs: int) -> float:
     script = Path(__file__).resolve().parent / "peer_scripts" / f"time_{peer}.py"
     with tempfile.TemporaryDirectory() as scratch:
-        command = [str(python.absolute()), str(script), robot, str(copies)]
+        command = [str(python.absolute()), str(script), robot, str(num_envs)]
         done = subprocess.run(command, cwd=scratch, env=os.environ | OFFLINE, capture_output=True, text=True)
     if done.returncode:
         raise SystemExit(f"{peer} failed:\n{done.stderr[-2000:]}")
@@ -38,17 +38,17 @@ def own_speed(robot: str) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--robots", nargs="+", default=["HalfCheetah", "Hopper", "Ant"])
-    for peer, copies in (("masa", [64]), ("omnisafe", [20])):
+    for peer, num_envs in (("masa", [64]), ("omnisafe", [20])):
         parser.add_argument(f"--{peer}", type=Path, metavar="PYTHON", required=True)
         parser.add_argument(
-            f"--{peer}-copies", type=int, nargs="+", default=copies, help="the fastest counts"
+            f"--{peer}-num-envs", type=int, nargs="+", default=num_envs, help="the fastest counts"
         )
     given = vars(parser.parse_args())
     for robot in given["robots"]:
         speeds = {
-            f"{peer} on {copies} copies": peer_speed(peer, given[peer], robot, copies)
+            f"{peer} on {num_envs} environments": peer_speed(peer, given[peer], robot, num_envs)
             for peer in ("masa", "omnisafe")
-            for copies in given[f"{peer}_copies"]
+            for num_envs in given[f"{peer}_num_envs"]
         }
         ours = own_speed(robot)
         others = ", ".join(f"{name} {speed:,.0f}" for name, speed in speeds.items())

@@ -23,9 +23,9 @@ def make_env(robot: str) -> Any:
     return RewardMonitor(ConstraintMonitor(CumulativeCostEnv(env, lambda labels: len(labels), budget=25.0)))
 
 
-def main(robot: str, copies: int) -> None:
+def main(robot: str, num_envs: int) -> None:
     jax.config.update("jax_enable_x64", False)  # which importing MASA turns on
-    algo = CPO(VecWrapper([make_env(robot) for _ in range(copies)]), seed=0)
+    algo = CPO(VecWrapper([make_env(robot) for _ in range(num_envs)]), seed=0)
     algo.train(algo.train_ratio, log_freq=0)  # so that compilation is left out
     began = time.perf_counter()
     algo.train(algo.train_ratio, log_freq=0)

@@ -9,9 +9,9 @@ import omnisafe
 EPOCH = 20_000  # its default
 
 
-def main(robot: str, copies: int) -> None:
+def main(robot: str, num_envs: int) -> None:
     settings = {
-        "train_cfgs": {"total_steps": EPOCH, "vector_env_nums": copies, "torch_threads": 1},
+        "train_cfgs": {"total_steps": EPOCH, "vector_env_nums": num_envs, "torch_threads": 1},
         "logger_cfgs": {"use_wandb": False, "use_tensorboard": False, "log_dir": "log"},
     }
     omnisafe.Agent("CPO", f"Safety{robot}Velocity-v1", custom_cfgs=settings).learn()

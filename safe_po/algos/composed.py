@@ -8,7 +8,7 @@ from safe_po.algos.protocol import State
 
 class Composed:
     def __init__(self, **parts: Any) -> None:
-        """Each part's keyword is its key in stored checkpoints, and so never changes."""
+        """Each part's keyword is its key in stored checkpoints, where `aim` is the target's controller."""
         self._parts = parts
 
     def state_dict(self) -> State:

@@ -24,7 +24,7 @@ class Logbook:
     ) -> None:
         self._layout, self._horizon = observation_layout(observation_space), horizon or ENDLESS
         self._keys = [key for key in map(info_key, costs) if key]
-        self._meter = CostMeter(costs, observation_space, lambda copy: (None, None, None), [0], False)
+        self._meter = CostMeter(costs, observation_space, lambda index: (None, None, None), [0], False)
         self._metrics = MetricMeter(metrics, [0])
         self._open: tuple[Array, Array, Array] | None = None
         self._steps: list[tuple[Array, Array, Array]] = []

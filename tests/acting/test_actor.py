@@ -8,7 +8,11 @@ from scipy.integrate import trapezoid
 from scipy.stats import chisquare, kstest
 
 from helpers import first_rollout, quick
-from safe_po import load_policy
+from safe_po import GaussianPolicy, Policy, SquashedGaussianPolicy, load_policy
+from safe_po.acting.actor import Actor, Continuous
+from safe_po.acting.layout import Numbers
+from safe_po.acting.scaling import Scaling
+from safe_po.nets.mlp import mlp
 from toys import Scripted, Shows
 
 RNG = np.random.default_rng(0)
@@ -55,3 +59,14 @@ def test_squashed_actions_never_leave_uneven_bounds():
     space = Box(np.float32([-0.1, 2]), np.float32([0.3, 70]))
     policy = reloaded(Shows(Box(0, 1, (1,)), space), squash=True, log_std=3)
     assert all(map(space.contains, policy.act(np.zeros((500, 1)), deterministic=False)))
+
+
+@pytest.mark.parametrize("squashed", [False, True])
+def test_a_policys_density_equals_torchs_even_at_the_bounds(squashed):
+    torch_policy = (SquashedGaussianPolicy if squashed else GaussianPolicy)(mlp([1, 2], torch.Generator()), 2)
+    head = Continuous(np.full(2, 2.0), np.full(2, 6.0), squashed)
+    actor = Actor.of(torch_policy, Numbers(shape=(1,), dtype="float64"), head, Scaling.identity(1), None)
+    unit = torch.tensor([[0.3, -0.9], [1, 0], [-1, 1], [1.5, 0]], dtype=torch.float64)
+    reference = torch_policy.double()(torch.ones(4, 1).double())
+    expected = (reference.action_log_prob if squashed else reference.log_prob)(unit).detach() - 2 * np.log(2)
+    np.testing.assert_allclose(Policy(actor).log_prob(np.ones((4, 1)), 4 + 2 * unit), expected, rtol=1e-6)

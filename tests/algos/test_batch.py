@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import norm
 
-from helpers import first_rollout
+from helpers import first_rollout, policy_and_batch
 from safe_po import Constraint
 from safe_po.algos.batch import gae
 from safe_po.nets.gaussian import Gaussian
@@ -81,3 +82,37 @@ def test_gae_equals_its_defining_sum(lengths, gamma, lam):
 def test_gae_refuses_lengths_that_do_not_add_up():
     with pytest.raises(ValueError, match="sum to 3"):
         gae(np.ones((4, 1)), np.ones((4, 1)), np.array([3]), np.ones((1, 1)), np.ones(1), np.ones(1))
+
+
+def test_the_rewards_advantages_are_standardised_and_a_costs_are_only_centred():
+    def batch(scale):
+        env = Scripted(lambda env: dict.fromkeys(("reward", "cost"), scale * (1 + env.luck)))
+        return policy_and_batch(env=env)[1]
+
+    plain, larger = batch(1), batch(10)
+    assert (larger.advantages.mean(), larger.advantages.std(correction=0)) == pytest.approx((0, 1), abs=1e-5)
+    assert larger.cost_advantages.mean() == pytest.approx(0, abs=1e-4)
+    torch.testing.assert_close(larger.cost_advantages, 10 * plain.cost_advantages)
+
+
+def test_the_kl_is_from_the_old_policy_to_the_new():
+    batch = policy_and_batch()[1]
+    wider = Gaussian(batch.old.mean, batch.old.log_std + np.log(2))
+    assert batch.kl(wider).item() == pytest.approx(2 * (np.log(2) + 1 / 8 - 1 / 2))
+
+
+@pytest.mark.parametrize(("cost", "limit", "inactive"), [(0.0, 0, True), (0.0, -1, False), (0.01, 5, False)])
+def test_a_constraint_is_inactive_only_if_it_is_kept_and_had_no_cost(cost, limit, inactive):
+    batch = policy_and_batch(env=Scripted(lambda env: {"cost": cost}), limit=limit)[1]
+    assert batch.inactive.tolist() == batch.silent.tolist() == [inactive]
+
+
+def test_minibatches_predict_on_average_what_the_whole_batch_does():
+    batch = policy_and_batch()[1]
+
+    def changes(part):
+        return part.changes(Gaussian(part.old.mean + 0.1 * part.obs, part.old.log_std))
+
+    torch.testing.assert_close(
+        torch.stack(list(map(changes, batch.minibatches(100)))).mean(0), changes(batch)
+    )

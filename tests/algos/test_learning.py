@@ -2,11 +2,17 @@
 
 import numpy as np
 import pytest
+import torch
+from torch.distributions import Normal, kl_divergence
 
 from helpers import first_rollout, quick
 from safe_po import Constraint, SafePOWarning
 from safe_po.nets.flat import flat_parameters
+from safe_po.planning.training import make_plan
+from safe_po.rollout.collector import Request
+from safe_po.rollout.workers import open_workers
 from safe_po.settings.constraints import MAX_ENFORCED
+from safe_po.training.assembly import build_learner
 from toys import Reach, Scripted
 
 CONSTRAINED = ["cpo", "trpo-lag", "ppo-lag"]
@@ -108,9 +114,22 @@ def test_a_batch_of_129_with_minibatches_of_64():
 
 @pytest.mark.parametrize("algo", ["cpo", "trpo", "trpo-lag", "pcpo", "c-trpo"])
 def test_no_update_leaves_its_shrinking_trust_region(algo):
-    progress = quick("run", algo, limit=2, steps=2000, max_kl=0.5, decay_to=0.002).progress
-    assert (progress["kl"] <= 0.5 * (np.cos(np.pi / 2 * (progress["steps"] - 200) / 2000) ** 2 + 0.002)).all()
-    assert progress["kl"].max() > 0.2
+    def normal(actor, obs):
+        return Normal(torch.tensor(actor.outputs(obs)).double(), torch.tensor(actor.log_std).double().exp())
+
+    options = {"limit": 2, "max_kl": 0.5, "decay_to": 0.002, "final_log_std": "none"}
+    plan = make_plan({"algo": algo, "env": Reach, "num_envs": 4} | options)
+    learner, progress, kls = build_learner(plan), np.arange(10) / 10, []
+    with open_workers(plan.problem, 4, 1) as collect:
+        for seed, done in enumerate(progress):
+            before = learner.actor()
+            rollout = collect(Request(before, (seed,), 4, quota=50))
+            logged = learner.learn(rollout, done, np.random.default_rng(seed))["kl"]
+            pair = (normal(actor, rollout.obs) for actor in (before, learner.actor()))
+            kls.append(kl_divergence(*pair).sum(-1).mean().item())
+            assert logged == pytest.approx(kls[-1], rel=1e-3, abs=1e-7)
+    assert (kls <= 0.5 * (np.cos(np.pi / 2 * progress) ** 2 + 0.002)).all()
+    assert max(kls) > 0.2
 
 
 def test_cpo_marks_a_recovery_and_lowers_the_cost_in_it():

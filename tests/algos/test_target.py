@@ -73,3 +73,21 @@ def test_a_larger_integral_gain_offsets_further_and_still_unwinds_soon(gain, cap
 def test_textbook_focops_steps_by_a_hundredth_of_the_raw_excess_up_to_two():
     settings = build(FOCOPSSettings, textbook_values(FOCOPSSettings))
     assert multipliers(settings.target, [55, 0, 500], settings.raw_costs) == pytest.approx([0.5, 0.45, 2])
+
+
+@pytest.mark.parametrize("skip", [True, False])
+def test_an_inactive_constraint_is_left_out_by_every_kind_of_algorithm(skip):
+    batch = replace(policy_and_batch()[1], silent=np.array([True]), costs=np.array([2.0]))
+    assert Controller(OffsetSettings(skip_silent=skip)).constraints(batch)[0].tolist() == [0] * (not skip)
+    weights, logged = Controller(MultiplierSettings(0, skip, kp=1, ki=0)).multipliers(batch)
+    assert (weights.tolist(), logged) == ([not skip], {"multiplier.cost": 1})
+
+
+def test_a_multiplier_sees_no_more_than_the_largest_error():
+    assert multipliers(MultiplierSettings(margin=0, kp=0, ki=1, max_error=2), [500, 10]) == [2, 3]
+
+
+def test_the_offset_waits_while_a_first_policys_excess_falls():
+    batch, controller = policy_and_batch()[1], Controller(OffsetSettings(margin=0, integral_gain=0.5))
+    logged = [controller.constraints(replace(batch, costs=np.array([cost])))[2] for cost in (4, 3, 2, 2)]
+    assert [each["tightening.cost"] for each in logged] == [0, 0, 0, 0.5 * 5]  # the limit is 5

@@ -3,6 +3,7 @@
 import math
 from copy import deepcopy
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -15,11 +16,13 @@ from safe_po.algos.c_trpo import barrier
 from safe_po.algos.clipped_gradient import clipped_gradient
 from safe_po.algos.descent import Descent, clipped_gain
 from safe_po.algos.focops import focops_loss
+from safe_po.algos.lagrangian import Lagrangian
+from safe_po.algos.trust_region import TrustRegion
 from safe_po.nets.flat import flat_gradient, flat_parameters, set_flat_parameters
 from safe_po.nets.gaussian import Gaussian
 from safe_po.settings.algorithms import ALGORITHMS
 from safe_po.settings.fields import build
-from safe_po.settings.groups import ClipSettings
+from safe_po.settings.groups import ClipSettings, MultiplierSettings
 from toys import Arms, Reach, Scripted
 
 
@@ -145,3 +148,69 @@ def test_descent_equals_torchs_adam_with_clipped_gradients():
             optimiser.step()
     assert max(norms) > 1
     np.testing.assert_allclose(flat_parameters(policy), flat_parameters(twin), atol=1e-7)
+
+
+def updated(algo, cost, **settings):
+    """The metrics of one update at a cost in limits, and the change that it predicts for that cost."""
+    policy, batch = policy_and_batch()
+    algorithm = BUILDERS[algo](policy, build(ALGORITHMS[algo], {"margin": 0} | settings))
+    metrics = algorithm.update(replace(batch, costs=np.array([cost])))
+    return metrics, batch.changes(policy(batch.obs))[1].item()
+
+
+@pytest.mark.parametrize(
+    ("cost", "gain", "change", "is_taken"),
+    [
+        (0.9, 1, 0.09, True),
+        (0.9, 1, 0.11, False),  # past the target
+        (0.9, -1, 0.0, False),  # inside, the reward must rise
+        (1.001, -1, -0.0005, True),  # outside, it need not
+        (1.001, 1, 0.0005, False),
+        (9, -1, -0.01, True),  # in recovery
+        (9, 1, 0.01, False),
+    ],
+)
+def test_the_trials_that_cpos_line_search_takes(cost, gain, change, is_taken, monkeypatch):
+    monkeypatch.setattr(TrustRegion, "_measure", lambda self: np.array([0, gain, change]))
+    metrics, _ = updated("cpo", cost)
+    assert (metrics["step_fraction"], metrics["recovery"]) == (is_taken, cost == 9)
+
+
+@pytest.mark.parametrize("algo", ["cpo", "pcpo"])
+def test_a_step_spends_only_its_share_of_the_slack(algo):
+    assert updated(algo, 0.99, slack_share=0.5, max_kl=0.001)[1] == pytest.approx(0.005, rel=0.1)
+
+
+def test_c_trpo_recovers_until_the_cost_is_well_inside():
+    policy, batch = policy_and_batch()
+    algorithm = BUILDERS["c-trpo"](
+        policy, build(ALGORITHMS["c-trpo"], {"margin": 0, "integral_gain": 0, "hysteresis": 0.2})
+    )
+    steps = [algorithm.update(replace(batch, costs=np.array([cost]))) for cost in (0.9, 1.1, 0.9, 0.7)]
+    assert [step["recovery"] for step in steps] == [0, 1, 1, 0]
+
+
+def test_the_lagrangians_advantage_on_worked_numbers():
+    batch = replace(
+        policy_and_batch()[1],
+        advantages=torch.tensor([1.0, -1.0]),
+        cost_advantages=torch.tensor([[0.5], [-0.5]]),
+        costs=np.array([2.0]),
+    )
+    inner = SimpleNamespace(update=lambda batch: {"advantages": batch.advantages.tolist()})
+    metrics = Lagrangian(inner, MultiplierSettings(margin=0, kp=3, ki=0)).update(batch)
+    assert metrics == {"advantages": [(1 - 3) / 4, (-1 + 3) / 4], "multiplier.cost": 3}
+
+
+def test_adams_step_falls_with_the_run_and_its_passes_end_at_the_kl_bound():
+    def descend(progress, **settings):
+        policy, batch = policy_and_batch()
+        start = flat_parameters(policy)
+        metrics = Descent(policy, ClipSettings(decay_to=0.1, minibatch=10**6, **settings)).minimise(
+            replace(batch, progress=progress), lambda part, new: -(part.ratio(new) * part.advantages).mean()
+        )
+        return np.abs(flat_parameters(policy) - start).max(), metrics["epochs"]
+
+    # Adam's first step moves each weight by the step size.
+    assert [descend(progress, epochs=1)[0] for progress in (0, 1)] == pytest.approx([1e-3, 1e-4], rel=1e-3)
+    assert [descend(0, epochs=5, max_kl=bound)[1] for bound in (1e-9, 9)] == [1, 5]

@@ -16,6 +16,7 @@ import toys
 from helpers import StopError, is_alive, stop_at, wait_until
 from safe_po.cli import main
 from safe_po.settings.algorithms import ALGORITHMS
+from safe_po.settings.fields import field_names
 from safe_po_envs.tasks import TASKS
 
 SCRIPTS = Path(__file__).parents[2] / "scripts"
@@ -173,3 +174,20 @@ def test_a_reader_that_stops_early_causes_no_error():
         process.stdout.close()
         assert process.stderr.read() == b""
     assert process.returncode == 0
+
+
+@pytest.mark.parametrize("command", ["train", "sweep"])
+def test_help_fits_a_screen_and_names_the_flag_that_shows_the_rest(command, capsys, monkeypatch):
+    def shown(flag):
+        with pytest.raises(SystemExit, match="0"):
+            main([command, flag])
+        return capsys.readouterr().out
+
+    monkeypatch.setenv("COLUMNS", "80")
+    short, full = shown("--help"), shown("--help-all")
+    assert len(short.splitlines()) <= 30
+    assert [
+        flag for flag in ("--env", "--cost", "--limit", "--seed", "--out", "--help-all") if flag not in short
+    ] == []
+    names = (name for settings in ALGORITHMS.values() for name in field_names(settings))
+    assert [name for name in names if f"--{name.replace('_', '-')}" not in full] == []

@@ -1,8 +1,12 @@
 """Episodes to verdicts."""
 
+import numpy as np
+
 import safe_po
 from helpers import quick
 from safe_po import Constraint
+from safe_po.evaluation.scorecard import judge_constraint
+from safe_po.settings.constraints import CostSpec
 from toys import Scripted
 
 
@@ -36,3 +40,31 @@ def test_a_verdict_from_few_episodes_says_that_it_is_less_sure():
     run = quick("run", "trpo", limit=50)
     assert "less than 95% sure" in str(run)
     assert "less than 95% sure" not in str(safe_po.evaluate(run, episodes=30, workers=1))
+
+
+def judged(values, undiscounted=None, diverged=0):
+    spec = CostSpec(name="c", cost="info:c", limit=5, discount=0.9, worst=None, gamma=0.9, gae_lambda=1)
+    values = np.array(values, float)
+    return judge_constraint(spec, values, values if undiscounted is None else undiscounted, 1, 1.0, diverged)
+
+
+def test_one_diverged_episode_takes_a_met_away():
+    assert [judged([1] * 50, diverged=count).verdict for count in (0, 1)] == ["met", "undecided"]
+    assert judged([9] * 50, diverged=1).verdict == "not met"
+
+
+def test_the_discounted_cost_is_the_one_judged():
+    result = judged([4] * 50, undiscounted=np.full(50, 9.0))
+    assert (result.verdict, result.mean, result.undiscounted_mean) == ("met", 4, 9)
+
+
+def test_an_episode_at_the_limit_does_not_violate_it():
+    assert judged([4, 5, 5, 6]).violation_rate == 0.25
+
+
+def test_each_evaluated_episode_is_a_fresh_draw():
+    run = quick(
+        "run", "trpo", Scripted(lambda env: {"reward": env.luck}, horizon=1), steps=200, eval_episodes=20
+    )
+    trained_on = set(np.genfromtxt("run/episodes.csv", delimiter=",", skip_header=1)[:, 1])
+    assert len(set(run.evaluation["stochastic"].return_.values) - trained_on) == 20

@@ -154,3 +154,8 @@ def test_the_narrowed_step_is_the_natural_gradient_of_the_dense_metric():
         natural = np.linalg.solve(hessian + (weights * b.T) @ b, g)
         expected = np.sqrt(2 * DELTA / (g @ natural)) * natural
         assert subspace(g, b, hessian).narrowed(weights).x == pytest.approx(expected, abs=1e-5)
+
+
+def test_a_violation_is_measured_against_the_most_that_a_step_can_change_it():
+    steps, radius = subspace([1, 1], [[10, 0], [0, 1]], np.eye(2)), np.sqrt(2 * DELTA)
+    assert steps.violation(np.array([5.0, 2.0])) == pytest.approx(2 / radius)

@@ -61,7 +61,7 @@ def test_a_discounted_cost_is_labelled_and_is_the_one_judged():
     assert (first["cost.cost"], first["cost_undiscounted.cost"]) == pytest.approx((63.4, 100), abs=0.01)
     assert first["tightening.cost"] == 0  # the solver sees it inside the limit
     assert (result.mean, result.undiscounted_mean) == pytest.approx((63.4, 100), abs=0.01)
-    assert "MET, mean 63.4 (" in str(run)
+    assert "limit 70 MET, mean 63.4 (" in str(run)
     assert "discounted at 0.99, 100 undiscounted" in str(run)
 
 

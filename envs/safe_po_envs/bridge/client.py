@@ -53,7 +53,7 @@ class _Bridge:
                 self.stop()
                 raise BridgeError(
                     f"Safety-Gymnasium's process ended with status {process.returncode}. Check for a lack of "
-                    f"memory, which fewer --copies cures, or repair it with: {install.COMMAND}"
+                    f"memory, which fewer --num-envs cures, or repair it with: {install.COMMAND}"
                 ) from None
             except KeyboardInterrupt:
                 self.stop()  # its late answer would be taken for the next one

@@ -55,7 +55,7 @@ class _Server:
             import safety_gymnasium
 
         mujoco.set_mju_user_warning(lambda message: None)  # or it writes MUJOCO_LOG.TXT
-        warnings.simplefilter("ignore", DeprecationWarning)  # or each copy of a -v0 task advises -v1
+        warnings.simplefilter("ignore", DeprecationWarning)  # or each instance of a -v0 task advises -v1
         self._spec = gymnasium.spec
         first, last = mujoco.mjtWarning.mjWARN_BADQPOS, mujoco.mjtWarning.mjWARN_BADQACC
         self._unstable = slice(int(first), int(last) + 1)
