@@ -11,7 +11,9 @@ PYTHON310 ?= $(shell pyenv prefix 3.10 2>/dev/null)
 train: $(INSTALLED)
 	$(BIN)/python scripts/train_cpo.py --env SafetyHalfCheetahVelocity-v1 $(ARGS)
 
+# Compiled first, since the tests start hundreds of processes, and Python may be told to cache nothing.
 test: safety-gymnasium
+	$(BIN)/python -m compileall -q safe_po envs/safe_po_envs tests/toys.py
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(ARGS)
 
 lint: $(INSTALLED)

@@ -1,3 +1,4 @@
+import gc
 import os
 
 import hypothesis
@@ -15,3 +16,7 @@ os.environ.update(ORT_DISABLE_TELEMETRY="1", RAY_USAGE_STATS_ENABLED="0")
 @pytest.fixture(autouse=True)
 def _in_own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection walks all of torch again

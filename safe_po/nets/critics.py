@@ -82,8 +82,8 @@ class Critics:
             values = _mixed(
                 _forward(leaves, inputs.index_select(0, rows)), None if mix is None else mix[rows]
             )
-            errors = values.detach() - standardised.index_select(1, rows)
-            gradients = torch.autograd.grad(values, leaves, errors / len(rows))
+            loss = torch.nn.functional.mse_loss(values, standardised.index_select(1, rows), reduction="sum")
+            gradients = torch.autograd.grad(loss / (2 * len(rows)), leaves)
             gradients[0][0, :, -1] = 0.0
             self._adam.step([self.parameters], [flatten(gradients)], lr=lr)
 

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from safe_po.report.records import OURS, Record, printable
 from safe_po.report.summary import Group, Skipped
 from safe_po.report.text import shortened
-from safe_po.settings.algorithms import ALGORITHMS
+from safe_po.settings.algorithms import DEFAULTS
 
 T = TypeVar("T")
 
@@ -102,8 +102,8 @@ def describe(values: dict[str, Any]) -> str:
 
 def _is_default(record: Record, key: str) -> bool:
     """Where algorithms differ by their own defaults alone, their names say so already."""
-    defaults = ALGORITHMS.get(record.algo) if record.library == OURS else None
-    return hasattr(defaults, key) and getattr(defaults, key) == record.settings[key]
+    defaults = DEFAULTS.get(record.algo, {}) if record.library == OURS else {}
+    return key in defaults and defaults[key] == record.settings[key]
 
 
 def _varying(tables: Sequence[dict[str, Any]]) -> list[str]:

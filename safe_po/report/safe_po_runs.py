@@ -12,9 +12,9 @@ from safe_po.report.records import OURS, CostLog, Record, printable, require_ris
 from safe_po.runs import files
 from safe_po.runs.run import parse_evaluations
 from safe_po.runs.table import column, parse_table, read_bytes
-from safe_po.settings.algorithms import ALGORITHMS
+from safe_po.settings.algorithms import DEFAULTS
 from safe_po.settings.common import LearningSettings
-from safe_po.settings.fields import Finite, Share, values_of
+from safe_po.settings.fields import Finite, Share
 from safe_po.settings.files import WHEN_UNSTATED
 from safe_po.system import references
 from safe_po.system.errors import InputError
@@ -78,7 +78,7 @@ def read_run(folder: Path, stored: dict[str, Any]) -> Record:
         raise InputError(f"{path} does not count its iterations from 1, so rows are missing. Restore it.")
     evaluation = _evaluation(folder, config, int(steps[-1]))
 
-    implied = _IMPLIED | (values_of(ALGORITHMS[config.algo]()) if config.algo in ALGORITHMS else {})
+    implied = _IMPLIED | DEFAULTS.get(config.algo, {})
     implied |= {key: value for key, value in WHEN_UNSTATED.items() if key in implied}
     settings = {
         key: value for key, value in (implied | stored).items() if key not in _NEVER_DIFFER | _OF_THE_PROBLEM

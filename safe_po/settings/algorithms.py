@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from safe_po.settings.fields import Positive, Share, group, setting
+from safe_po.settings.fields import Positive, Share, group, setting, values_of
 from safe_po.settings.groups import (
     ClipSettings,
     DescentSettings,
@@ -91,6 +91,7 @@ ALGORITHMS: dict[str, type[Any]] = {
     "ppo": PPOSettings,
 }
 
+DEFAULTS = {name: values_of(settings()) for name, settings in ALGORITHMS.items()}
 CONSTRAINED = [name for name, settings in ALGORITHMS.items() if hasattr(settings, "target")]
 
 SUMMARIES = {

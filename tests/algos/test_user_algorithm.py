@@ -80,7 +80,10 @@ def test_diagnostics_that_come_and_go_keep_their_columns():
 @pytest.mark.parametrize(
     ("own", "message"),
     [
-        (algorithm(lambda self, batch: 1 / 0), r"Mine raised ZeroDivisionError.*test_own.py, line"),
+        (
+            algorithm(lambda self, batch: 1 / 0),
+            r"Mine raised ZeroDivisionError.*test_user_algorithm.py, line",
+        ),
         (algorithm(lambda self: None), r"called as update\(batch\)"),
         (algorithm(lambda self, batch: 0.5), "Return a dict"),
         (algorithm(lambda self, batch: {"loss": batch.advantages}), "single numbers"),
