@@ -34,8 +34,12 @@ class CostMeter:
         self._physics, self._numbers = physics, numbers
         self._decode = observation_layout(observation_space).decode
         self._names = [spec.name for spec in specs]
-        self._functions = [_function(spec) for spec in specs]
-        self._keys = [info_key(spec) or "" for spec in specs]
+        self._functions = {
+            column: references.load(spec.cost) if isinstance(spec.cost, str) else spec.cost
+            for column, spec in enumerate(specs)
+            if info_key(spec) is None
+        }
+        self._keys = {column: key for column, key in enumerate(map(info_key, specs)) if key is not None}
         self._expects_own_cost = not probed or any(OWN_COST in (spec.name, info_key(spec)) for spec in specs)
         self._states: dict[int, dict[str, Any]] = {}
         self._previous_actions: dict[int, Array] = {}
@@ -50,14 +54,17 @@ class CostMeter:
         truncated: list[bool],
     ) -> Array:
         """Costs, [environments, K]."""
-        costs = np.zeros((len(active), len(self._functions)))
-        # Each function gets its own arrays, so that what it writes reaches nothing else.
-        arrays = {}
-        for column, key in enumerate(self._keys):
+        costs, from_info = np.zeros((len(active), len(self._names))), []
+        for column, key in self._keys.items():
             if key in outcome.costs:
                 costs[:, column] = outcome.costs[key]
             else:
-                arrays[column] = self._decode(obs), self._decode(outcome.obs), list(actions.copy())
+                from_info.append(column)
+        # Each function gets its own arrays, so that what it writes reaches nothing else.
+        arrays = {
+            column: (self._decode(obs), self._decode(outcome.obs), list(actions.copy()))
+            for column in self._functions
+        }
         rewards = outcome.reward.tolist()
         for row, (index, time, info) in enumerate(zip(active, t, outcome.infos(), strict=True)):
             if outcome.diverged[row]:
@@ -67,6 +74,10 @@ class CostMeter:
                     f"info['cost'] appears at step {time} of environment {self._numbers[index]}, but was "
                     "missing from the first step. Set it at every step, to 0 where there is no cost."
                 )
+            for column in from_info:
+                costs[row, column] = self._read(column, info, time, index)
+            if not arrays:
+                continue
             if time == 0:
                 self._states[index], self._previous_actions[index] = {}, actions[row]
             model, data, dt = self._physics(index)
@@ -90,42 +101,30 @@ class CostMeter:
             self._previous_actions[index] = actions[row]
         return costs
 
+    def _read(self, column: int, info: dict[str, Any], time: int, index: int) -> float:
+        if (key := self._keys[column]) not in info:
+            found = [str(key) for key in info]
+            raise InputError(
+                f"{self._place(column, time, index)} finds no {key!r} in info, which holds: "
+                f"{', '.join(found) or 'nothing'}.{suggest(key, found)} It must be there at every step."
+            )
+        return self._number(info[key], column, time, index)
+
     def _call(self, column: int, step: Step, index: int) -> float:
         try:
             value = self._functions[column](step)
-        except _MissingKey as error:
-            key, found = error.args[0], [str(key) for key in step.info]
-            raise InputError(
-                f"{self._place(column, step, index)} finds no {key!r} in info, which holds: "
-                f"{', '.join(found) or 'nothing'}.{suggest(key, found)} It must be there at every step."
-            ) from None
         except (Exception, SystemExit) as error:
             remedy = "A cost takes one argument, the step"
-            raise user_code_error(self._place(column, step, index), error, remedy) from error
-        number = as_number(value)
-        if not math.isfinite(number):
+            raise user_code_error(self._place(column, step.t, index), error, remedy) from error
+        return self._number(value, column, step.t, index)
+
+    def _number(self, value: Any, column: int, time: int, index: int) -> float:
+        if not math.isfinite(number := as_number(value)):
             raise InputError(
-                f"{self._place(column, step, index)} gave {describe(value)}. "
+                f"{self._place(column, time, index)} gave {describe(value)}. "
                 "Make it give one finite number at every step."
             )
         return number
 
-    def _place(self, column: int, step: Step, index: int) -> str:
-        return f"The cost {self._names[column]!r}, at step {step.t} of environment {self._numbers[index]},"
-
-
-class _MissingKey(Exception):
-    pass
-
-
-def _function(spec: CostSpec) -> Callable[[Step], Any]:
-    key = info_key(spec)
-    if key is None:
-        return references.load(spec.cost) if isinstance(spec.cost, str) else spec.cost
-
-    def from_info(step: Step) -> Any:
-        if key not in step.info:
-            raise _MissingKey(key)
-        return step.info[key]
-
-    return from_info
+    def _place(self, column: int, time: int, index: int) -> str:
+        return f"The cost {self._names[column]!r}, at step {time} of environment {self._numbers[index]},"
