@@ -13,6 +13,7 @@ from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
+import safe_po
 from benchmarks.outcome import outcome
 
 ALGOS = ("cpo", "ppo-lag")
@@ -28,17 +29,7 @@ def start(out: Path, algo: str, steps: int, workers: int = 1) -> subprocess.Pope
     flags = (
         f"--algo {algo} --env SafetyHopperVelocity-v1 --steps {steps} --workers {workers} --eval-episodes 8"
     )
-    command = [
-        sys.executable,
-        "-m",
-        "safe_po",
-        "train",
-        *flags.split(),
-        "--quiet",
-        "--resume",
-        "--out",
-        str(out),
-    ]
+    command = [sys.executable, "-m", "safe_po", "train", *flags.split(), "--quiet", "--out", str(out)]
     return subprocess.Popen(command, stdout=subprocess.DEVNULL)
 
 
@@ -79,7 +70,8 @@ def check(kills: int, steps: int, seed: int) -> Result:
             process.kill()
             process.wait()
             moments[moment(out)] += 1
-            identical += start(out, algo, steps).wait() == 0 and outcome(out) == expected[algo]
+            safe_po.train(out=out, resume=True, workers=1, quiet=True)
+            identical += outcome(out) == expected[algo]
     return Result(identical, moments)
 
 

@@ -20,3 +20,8 @@ def _in_own_folder(tmp_path, monkeypatch):
 
 def pytest_collection_finish():
     gc.freeze()  # or each full collection walks all of torch again
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    return os.cpu_count() + 1  # many tests wait on other processes

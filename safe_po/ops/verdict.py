@@ -51,7 +51,13 @@ def upper_bound(sample: Array, worst: float) -> float:
     knots = (values - low) / span
     # By Cantelli's inequality the percentile lies within these distances of the weighted mean's own mean.
     bracket = knots.mean() + knots.std() / math.sqrt(len(knots) + 1) * np.array([-0.25, 4.5])
-    found = scipy.optimize.brentq(lambda level: _chance_above(knots, level) - RISK, *bracket, xtol=1e-10)
+
+    def miss(level: float) -> float:
+        """As a normal quantile, which is nearly linear in the level and so takes half the trials."""
+        quantiles = scipy.special.ndtri([max(_chance_above(knots, level), 1e-12), RISK])
+        return quantiles[0] - quantiles[1]
+
+    found = scipy.optimize.brentq(miss, *bracket, xtol=1e-10)
     return float(low + span * found)
 
 

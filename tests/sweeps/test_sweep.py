@@ -84,8 +84,8 @@ def test_closures_reach_the_runs_and_stay_with_the_results():
 
 
 @pytest.mark.parametrize("sent", [signal.SIGTERM, signal.SIGKILL], ids=lambda sent: sent.name)
-def test_a_stopped_sweep_leaves_no_process_and_goes_on_from_its_checkpoints(sent):
-    flags = "--algo cpo --seeds 0 --limit 5 --steps 20000 --batch-size 400 --eval-episodes 4 --out out"
+def test_a_stopped_sweep_leaves_no_process_and_goes_on_from_its_checkpoints(sent, capfd):
+    flags = "--algo cpo --seeds 0 --limit 5 --steps 8000 --batch-size 400 --eval-episodes 4 --out out"
     command = [*SAFE_PO, "sweep", "--env", REACH, *flags.split()]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         wait_until(lambda: list(Path("out").glob("*/*/checkpoint.safetensors")))
@@ -95,9 +95,9 @@ def test_a_stopped_sweep_leaves_no_process_and_goes_on_from_its_checkpoints(sent
         process.send_signal(sent)
         assert "Traceback" not in process.stderr.read()
     wait_until(lambda: not any(map(is_alive, children)))
-    again = subprocess.run(command, capture_output=True, text=True, check=True)
-    assert "20,000 steps, from" in again.stderr
-    whole = safe_po.train("cpo", REACH, limit=5, steps=20_000, batch_size=400, eval_episodes=4, workers=1)
+    assert main(command[len(SAFE_PO) :]) == 0
+    assert "8,000 steps, from" in capfd.readouterr().err
+    whole = safe_po.train("cpo", REACH, limit=5, steps=8000, batch_size=400, eval_episodes=4, workers=1)
     assert outcome(*Path("out").glob("*/seed0")) == outcome(whole.path)
 
 

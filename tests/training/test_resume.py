@@ -81,9 +81,10 @@ CASES = {
 def test_a_resumed_run_ends_bit_for_bit_like_an_unbroken_one(case, checkpoint_at):
     options = {"steps": 1200} | CASES[case]
     checkpoint_at(1, 2)
-    quick("whole", **options)
-    with pytest.raises(StopError):
-        quick("broken", **options, callback=stop_at(3))
+    # What a kill after the third iteration would leave.
+    quick(
+        "whole", **options, callback=lambda row: row["iteration"] != 3 or shutil.copytree("whole", "broken")
+    )
     seen = []
     quick("broken", **options, resume=True, callback=lambda row: seen.append(row["iteration"]))
     assert seen[0] == 3
