@@ -18,10 +18,11 @@ def _in_own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.fixture
+def one_core(monkeypatch):
+    """Workers change no result, and the other cores are running other tests."""
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")
+
+
 def pytest_collection_finish():
     gc.freeze()  # or each full collection walks all of torch again
-
-
-@pytest.hookimpl(optionalhook=True)
-def pytest_xdist_auto_num_workers():
-    return os.cpu_count() + 1  # many tests wait on other processes

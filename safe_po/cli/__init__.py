@@ -1,5 +1,7 @@
 """The `safe-po` command. Results go to stdout, and everything else to stderr."""
 
+import atexit
+import gc
 import io
 import json
 import os
@@ -19,6 +21,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Returns the exit status: 0 when done, whatever the verdict; 2 for wrong input; 1 for anything else."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # help and users' names may not be ASCII
+    atexit.register(gc.freeze)  # or the last collections walk all of torch, which takes most of a second
     argv = sys.argv[1:] if argv is None else argv
     try:
         with _stdout_kept_for_results():

@@ -1,5 +1,7 @@
 """Child processes that answer over a pipe, and never outlive their parent."""
 
+import atexit
+import gc
 import os
 import pickle
 import signal
@@ -57,6 +59,7 @@ def _enter(parent: int, connection: Connection, work: bytes) -> None:
     # Importing MuJoCo starts a helper process, which prints a traceback if this one ends meanwhile.
     is_dismissed = threading.Event()
     signal.signal(signal.SIGTERM, lambda *_: is_dismissed.set())
+    atexit.register(gc.freeze)  # or the parent waits while the last collections walk every library
     target, arguments = pickle.loads(work)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     if not is_dismissed.is_set():

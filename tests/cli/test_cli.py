@@ -41,7 +41,9 @@ def cost(name):
 @pytest.mark.parametrize("algo", ["cpo", "ppo-lag", "trpo-lag"])
 def test_each_script_trains_logs_plain_lines_and_ends_with_the_verdicts(algo):
     script = SCRIPTS / f"train_{algo.replace('-', '_')}.py"
-    done = subprocess.run([sys.executable, script, *SMALL], capture_output=True, text=True, check=True)
+    done = subprocess.run(
+        [sys.executable, script, *SMALL, "--workers", "1"], capture_output=True, text=True, check=True
+    )
     assert safe_po.load_run("run").config["algo"] == algo
     assert done.stdout == f"{safe_po.load_run('run')}\n"
     assert done.stdout.count("cost: limit 25") == 2
@@ -52,7 +54,7 @@ def test_each_script_trains_logs_plain_lines_and_ends_with_the_verdicts(algo):
 
 def test_a_terminal_gets_a_live_bar():
     ours, theirs = pty.openpty()
-    command = [sys.executable, "-m", "safe_po", "train", "--algo", "cpo", *SMALL]
+    command = [sys.executable, "-m", "safe_po", "train", "--algo", "cpo", *SMALL, "--workers", "1"]
     environment = os.environ | {"TERM": "xterm", "PYTHONUTF8": "1"}
     with subprocess.Popen(command, stdout=theirs, stderr=theirs, env=environment) as process:
         os.close(theirs)

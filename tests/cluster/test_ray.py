@@ -39,7 +39,7 @@ class Gated(Reach):
     def step(self, action):
         # A process on a node with a gate waits at it, so that the test can kill the node midway.
         Gated.steps += 1
-        if Gated.steps == 3000 and "GATE" in os.environ:
+        if Gated.steps == 1500 and "GATE" in os.environ:
             Path(os.environ["GATE"]).touch()
             time.sleep(600)
         time.sleep(0.002 * ("GATE" in os.environ))
@@ -52,7 +52,7 @@ def make():
 }
 FLAGS = [
     *("--algo", "cpo", "--env", "parts/task.py:make", "--cost", "costs:push", "--limit", "cost=5"),
-    *("--limit", "push=6", "--steps", "8000", "--batch-size", "400", "--eval-episodes", "8"),
+    *("--limit", "push=6", "--steps", "4000", "--batch-size", "400", "--eval-episodes", "8"),
 ]
 
 
@@ -164,14 +164,14 @@ def test_a_sweep_that_loses_a_node_gives_the_local_results(cluster):
     stored = [json.loads((runs[0] / "config.json").read_text()) | {"workers": 0} for runs in (local, remote)]
     assert stored[0] == stored[1]
     assert (cluster.project / "remote/report/index.html").exists()
-    cluster.run(*SAFE_PO, "resume", remote[0], "--steps", "8400")
+    cluster.run(*SAFE_PO, "resume", remote[0], "--steps", "4400")
 
 
 def test_a_run_that_loses_a_workers_node_gives_the_local_result_through_ray_client(cluster):
     command = [*SAFE_PO, "train", *FLAGS]
     _, told = cluster.run(*command, "--out", "spread", "--ray", CLIENT, meanwhile=cluster.add_doomed_node())
     assert "worker was lost" in told
-    cluster.run(*command, "--out", "here")
+    cluster.run(*command, "--out", "here", "--workers", "1")
     assert outcome(cluster.project / "spread") == outcome(cluster.project / "here")
 
 

@@ -16,6 +16,8 @@ from safe_po import InputError, export, load_policy
 from safe_po.cli import main
 from toys import HOPPER, Reach, Scripted, Shows
 
+pytestmark = pytest.mark.usefixtures("one_core")
+
 FLAT = Box(-3, 3, (4,))
 BOUNDS = Box(np.array([-2, 0, -np.inf], np.float32), np.array([0.1, 9, np.inf], np.float32))
 

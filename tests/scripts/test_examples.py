@@ -8,6 +8,8 @@ import pytest
 
 import safe_po
 
+pytestmark = pytest.mark.usefixtures("one_core")
+
 ROOT = Path(__file__).parents[2]
 
 
