@@ -12,8 +12,8 @@ from threadpoolctl import threadpool_limits
 
 from safe_po.cluster.bundle import Bundle
 from safe_po.cluster.connection import MAX_ATTEMPTS, Cluster, NodeLostError, connect
+from safe_po.environments.copying import portable
 from safe_po.environments.problem import Problem
-from safe_po.environments.spec import portable
 from safe_po.rollout.collector import Collect, Request, Rollout
 from safe_po.rollout.workers import collector_from, recipe_for, shares
 from safe_po.system import references

@@ -7,6 +7,7 @@ import gymnasium
 import numpy as np
 
 from safe_po.environments.spaces import action_head, observation_layout
+from safe_po.environments.stack import CostAudit
 from safe_po.ops import Array
 from safe_po.system.errors import InputError, SafePOError, user_code_error
 from safe_po_envs.batch import Outcome
@@ -16,8 +17,10 @@ from safe_po_envs.step import five_values
 
 
 class GymnasiumEnvs:
-    def __init__(self, envs: Sequence[gymnasium.Env[Any, Any]], contact_forces: bool) -> None:
-        self.members = envs
+    def __init__(
+        self, envs: Sequence[gymnasium.Env[Any, Any]], contact_forces: bool, cost_keys: Sequence[str]
+    ) -> None:
+        self.members, self._audits = envs, [CostAudit.of(env, cost_keys) for env in envs]
         # Gymnasium's own robots compute them at each step already.
         is_stock = type(envs[0].unwrapped).__module__.startswith("gymnasium.envs.mujoco.")
         self._contact_forces = contact_forces and not is_stock
@@ -25,6 +28,7 @@ class GymnasiumEnvs:
         self.action_space: Any = getattr(envs[0], "action_space", None)
         self._layout = observation_layout(self.observation_space)
         action_head(self.action_space)
+        self._extent, self._described = _extent(self.action_space), str(self.action_space)
         self.horizon: int | None = None
         self._physics: dict[int, tuple[Any, Any, float | None]] = {}
         self._has_diverged: dict[int, Callable[[], bool]] = {}
@@ -34,6 +38,13 @@ class GymnasiumEnvs:
         result = _call("reset", env.reset, seed=int(rng.integers(2**31)))
         if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
             raise InputError("The environment's reset must return (obs, info), as Gymnasium's API does.")
+        if _extent(env.action_space) != self._extent:
+            raise InputError(
+                f"The environment's action_space changed from {self._described} to {env.action_space}, and a "
+                "policy keeps its bounds. Give it fixed ones, and rescale the action inside its step."
+            )
+        if audit := self._audits[index]:
+            audit.clear()
         # Looked up afresh, since a reset may build a new simulation.
         self._physics[index] = physics_of(env.unwrapped)
         self._has_diverged[index] = divergence_watch(env.unwrapped)
@@ -50,6 +61,8 @@ class GymnasiumEnvs:
             obs, reward, terminated, truncated, info = five_values(result)
         except ValueError as error:
             raise InputError(f"The environment's {error}.") from None
+        if audit := self._audits[index]:
+            audit.check()
         if self._contact_forces:
             compute_contact_forces(*self._physics[index][:2])
         try:
@@ -74,6 +87,14 @@ class GymnasiumEnvs:
     def close(self) -> None:
         for env in self.members:
             _call("close", env.close)
+
+
+def _extent(space: Any) -> list[bytes]:
+    return [
+        np.asarray(getattr(space, name)).tobytes()
+        for name in ("low", "high", "n", "nvec", "start")
+        if hasattr(space, name)
+    ]
 
 
 def _call(name: str, method: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:

@@ -1,27 +1,40 @@
 """A short trial of an environment, before anything is trained or judged on it."""
 
+import pickle
 import warnings
 from contextlib import closing
 from dataclasses import dataclass
+from random import Random
+from typing import Any, Literal
 
 import numpy as np
 
 from safe_po.acting.actor import Actor, Head
 from safe_po.acting.layout import Layout
+from safe_po.environments.adapter import GymnasiumEnvs
 from safe_po.environments.spaces import action_head, observation_layout, observation_ranges
 from safe_po.environments.spec import EnvSpec
+from safe_po.environments.stack import wrappers_of
 from safe_po.ops import Array
 from safe_po.settings.constraints import OWN_COST, OWN_COST_SOURCE, Constraint
 from safe_po.settings.presets import COST_GAMMAS
 from safe_po.system.errors import InputError, SafePOWarning
 from safe_po.system.references import INFO_PREFIX
-from safe_po_envs.batch import Envs
 from safe_po_envs.bridge import catalogue
 from safe_po_envs.step import as_number
 from safe_po_envs.tasks import TASKS
 
 _TRIAL_STEPS = 2
-_SEEDING = "Call super().reset(seed=seed) in its reset, and draw every random number from self.np_random."
+SEEDING_REMEDY = (
+    "Call super().reset(seed=seed) in its reset, and draw every random number from self.np_random."
+)
+
+_HARMS = {
+    "ignored": "plays differently from one seed, so results cannot be repeated, and may depend on --workers",
+    "repeated": "ignores its seed and its instances play the same episodes, so no limit can be shown met",
+}
+
+Seeding = Literal["followed", "doubted", "ignored", "repeated"]
 
 
 @dataclass(frozen=True)
@@ -33,6 +46,7 @@ class EnvFacts:
     horizon: int | None
     info_keys: list[str]
     own_constraints: list[Constraint]
+    seeding: Seeding = "followed"
 
     def require_fit(self, actor: Actor) -> None:
         if actor.observations != self.observations or not actor.head.has_space_of(self.head):
@@ -43,21 +57,25 @@ class EnvFacts:
             )
 
 
-def probe(env: EnvSpec) -> EnvFacts:
+def probe(env: EnvSpec, most_envs: int = 1) -> EnvFacts:
     is_users = env.provider in ("user", "gymnasium")
-    # Two, to catch what they share whatever the number of workers.
-    with closing(env.open(2 if is_users else 1, contact_forces=False)) as envs:
+    # Two where that many are asked for, to catch what they share whatever the number of workers.
+    count = min(most_envs, 2) if is_users else 1
+    with closing(env.open(count, contact_forces=False)) as envs:
         observations, head = observation_layout(envs.observation_space), action_head(envs.action_space)
         neutral = head.actions(head.samples(np.zeros((1, head.layout.size), np.float32)))
-        if is_users:
-            _check_seeding(envs, neutral, env.name)
+        seeding = (
+            _seeding(envs, neutral, count) if isinstance(envs, GymnasiumEnvs) and is_users else "followed"
+        )
         envs.reset(0, np.random.default_rng(0))
         keys = list(envs.step([0], neutral).infos()[0])
-    ranges = observation_ranges(envs.observation_space)
-    return EnvFacts(env.name, observations, ranges, head, envs.horizon, keys, _own_constraints(env, keys))
+    if seeding in _HARMS:
+        warnings.warn(f"{env.name} {_HARMS[seeding]}. {SEEDING_REMEDY}", SafePOWarning, stacklevel=1)
+    ranges, own = observation_ranges(envs.observation_space), _own_constraints(env, keys)
+    return EnvFacts(env.name, observations, ranges, head, envs.horizon, keys, own, seeding)
 
 
-def _check_seeding(envs: Envs, action: Array, name: str) -> None:
+def _seeding(envs: GymnasiumEnvs, action: Array, count: int) -> Seeding:
     def start(index: int, seed: int) -> Array:
         return envs.reset(index, np.random.default_rng(seed))
 
@@ -70,15 +88,28 @@ def _check_seeding(envs: Envs, action: Array, name: str) -> None:
                 break
         return np.concatenate(seen).tobytes()
 
-    first, other = play(0, start(0, 0)), play(1, start(1, 1))
-    starts = start(0, 0), start(1, 2)  # both before any step, which shows a generator that they share
-    again, other_again = play(0, starts[0]), play(1, starts[1])
-    if first == again:
-        return
-    harm = "plays differently from one seed, so results cannot be repeated, and may depend on --workers"
-    if (first, again) == (other, other_again):
-        harm = "ignores its seed and its instances play the same episodes, so a verdict looks too sure"
-    warnings.warn(f"{name} {harm}. {_SEEDING}", SafePOWarning, stacklevel=1)
+    firsts = [play(index, start(index, index)) for index in range(count)]
+    starts = [
+        start(index, 2 * index) for index in range(count)
+    ]  # before any step, to show a shared generator
+    seconds = [play(index, obs) for index, obs in enumerate(starts)]
+    if firsts[0] != seconds[0]:
+        return "repeated" if count == 2 and (firsts[0], seconds[0]) == (firsts[1], seconds[1]) else "ignored"
+    # A generator that two seeds leave in one state may be drawn from only late, or seldom.
+    return (
+        "doubted"
+        if count == 2 and _generators(envs.members[0]) & _generators(envs.members[1])
+        else "followed"
+    )
+
+
+def _generators(env: Any) -> set[bytes]:
+    held = (value for layer in (*wrappers_of(env), env.unwrapped) for value in vars(layer).values())
+    return {
+        pickle.dumps(each)
+        for each in held
+        if type(each) in (np.random.Generator, np.random.RandomState, Random)
+    }
 
 
 def _own_constraints(env: EnvSpec, info_keys: list[str]) -> list[Constraint]:

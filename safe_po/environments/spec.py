@@ -1,16 +1,20 @@
 """From what a user calls an environment to a batch of them."""
 
-from dataclasses import dataclass, field
+import warnings
+from collections.abc import Sequence
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-import cloudpickle
 import gymnasium
-import mujoco
 from gymnasium.envs.registration import EnvSpec as Registration
+from gymnasium.envs.registration import find_highest_version
 
+from safe_po.environments import stack
 from safe_po.environments.adapter import GymnasiumEnvs
+from safe_po.environments.copying import copy_of
 from safe_po.system import references
-from safe_po.system.errors import InputError, SafePOError, suggest, user_code_error
+from safe_po.system.errors import InputError, SafePOError, SafePOWarning, suggest, user_code_error
 from safe_po_envs.batch import Envs
 from safe_po_envs.bridge import catalogue
 from safe_po_envs.bridge.client import SafetyGymnasiumEnv
@@ -27,6 +31,36 @@ class EnvSpec:
     source: Any  # a task name, an id, a reference to a factory, a factory or an instance
     arguments: dict[str, Any] = field(default_factory=dict)
     max_episode_steps: int | None = None
+    is_id: bool = False  # though it reads as a reference to a factory
+
+    @classmethod
+    def of(
+        cls,
+        source: Any,
+        arguments: dict[str, Any],
+        max_episode_steps: int | None,
+        provider: str | None = None,
+    ) -> "EnvSpec":
+        """An id means what it does to gymnasium.make, unless a stored run names another `provider` for it."""
+        plain = cls(source, arguments, max_episode_steps)
+        if not isinstance(source, str) or provider not in (None, "gymnasium"):
+            return plain
+        if source in TASKS and source in gymnasium.registry:
+            _warn(
+                f"{source} is the id registered with Gymnasium, not the built-in task {NAMESPACE}/{source}."
+            )
+            return replace(plain, source=f"gymnasium:{source}")
+        module, _, name = source.rpartition(":")
+        if plain.provider not in ("user", "gymnasium") or module.endswith(".py") or not name.isidentifier():
+            return plain
+        factory = getattr(references.import_module(module), name, None) if module else None
+        if (version := find_highest_version(None, name)) is None and name not in gymnasium.registry:
+            return plain
+        # With its version, so that one that is registered later is not taken for it.
+        exact = source if version is None or provider else f"{source}-v{version}"
+        if callable(factory):
+            _warn(f"{source} is the Gymnasium id {exact}, not the factory {name}, which is FILE.py:{name}.")
+        return replace(plain, source=exact, is_id=True)
 
     @property
     def task_name(self) -> str | None:
@@ -44,7 +78,7 @@ class EnvSpec:
             catalogue.is_its_name(source) and source not in gymnasium.registry
         ):
             return catalogue.PROVIDER
-        return "user" if references.is_reference(source) else "gymnasium"
+        return "user" if references.is_reference(source) and not self.is_id else "gymnasium"
 
     @property
     def name(self) -> str:
@@ -72,7 +106,7 @@ class EnvSpec:
                 f"{self.source!r} is not an environment. Give an id, a factory or a gymnasium.Env."
             )
 
-    def open(self, count: int, contact_forces: bool) -> Envs:
+    def open(self, count: int, contact_forces: bool, cost_keys: Sequence[str] = ()) -> Envs:
         if self.provider != "user" and "max_episode_steps" in self.arguments:
             raise InputError("The time limit is no --env-arg. Give it as --max-episode-steps.")
         batch: Envs
@@ -88,29 +122,29 @@ class EnvSpec:
                 raise InputError(
                     "The factory returns one environment again and again. Build a new one per call."
                 )
-            batch = GymnasiumEnvs(envs, contact_forces)
+            stack.refuse_running_statistics(envs[0])
+            batch = GymnasiumEnvs(envs, contact_forces, cost_keys)
             batch.horizon = self._own_horizon(envs[0])
         batch.horizon = self.max_episode_steps or batch.horizon
         return batch
 
     def _own_horizon(self, env: _Env) -> int | None:
-        attribute = "_max_episode_steps"  # TimeLimit's, which `spec` shows only for a registered environment
-        horizon = env.get_wrapper_attr(attribute) if env.has_wrapper_attr(attribute) else None
+        horizon = stack.time_limit(env)
         if horizon and (self.max_episode_steps or 0) > horizon:
             raise InputError(
                 f"{self.name} ends its episodes after {horizon} steps, which --max-episode-steps "
                 "cannot lengthen. Raise the time limit where the environment is made."
             )
-        if horizon is None and (isinstance(self.source, Registration) or self.provider == "gymnasium"):
-            return self._registration().max_episode_steps
-        return horizon
+        is_registered = isinstance(self.source, Registration) or self.provider == "gymnasium"
+        registered = self._registration().max_episode_steps if is_registered else None
+        return min(filter(None, (horizon, registered)), default=None)
 
     def _make(self) -> _Env:
         source = self.source
         if isinstance(source, gymnasium.Env):
             if self.arguments:
                 raise InputError("An environment instance takes no env_arg. Pass an id or a factory.")
-            return _copy_of(source)
+            return copy_of(source)
         if self.provider == catalogue.PROVIDER:
             source = _safety_gymnasium_factory(self.name)
         elif isinstance(source, Registration) or self.provider == "gymnasium":
@@ -121,7 +155,7 @@ class EnvSpec:
         if not callable(source):
             raise InputError(f"{source!r} is not an environment. Give an id, a factory or a gymnasium.Env.")
         try:
-            env = source(**self.arguments)
+            env = source(**deepcopy(self.arguments))
         except SetupError as error:
             raise InputError(str(error)) from error
         except BridgeError as error:
@@ -151,6 +185,10 @@ class EnvSpec:
             ) from error
 
 
+def _warn(message: str) -> None:
+    warnings.warn(message, SafePOWarning, stacklevel=1)
+
+
 def _registered_factory(registration: Registration, max_episode_steps: int | None) -> Any:
     # Gymnasium's TimeLimit cannot pass six values on, so the collector counts the steps. But wrappers that
     # are registered around it may count them differently.
@@ -174,34 +212,3 @@ def _refuse_lookalike(env: Any) -> None:
         )
     if hasattr(env, "step") and not isinstance(env, gymnasium.Env | type):
         raise InputError(f"{type(env).__name__} is no gymnasium.Env. Make it a subclass of that.")
-
-
-def _copy_of(env: _Env) -> _Env:
-    packed = portable(env, "The environment")
-    try:
-        twin = cloudpickle.loads(packed)
-    except Exception as error:
-        raise InputError(
-            f"The environment cannot be copied: {error}. Pass its class, or a factory."
-        ) from error
-    # Gymnasium's MuJoCo environments are copied by calling their constructor again.
-    model = getattr(env.unwrapped, "model", None)
-    if isinstance(model, mujoco.MjModel) and cloudpickle.dumps(model) != cloudpickle.dumps(
-        twin.unwrapped.model
-    ):
-        raise InputError(
-            "The environment's MuJoCo model was changed after it was made, and copies would lose that. "
-            "Pass a function that makes the environment and changes it."
-        )
-    return twin
-
-
-def portable(target: object, what: str) -> bytes:
-    """`target` as bytes from which any process can build its own copy."""
-    try:
-        return cloudpickle.dumps(target)
-    except Exception as error:
-        raise InputError(
-            f"{what} cannot be copied to the workers: {error}. Create that object inside the function "
-            "that uses it, or pass the code as file.py:function."
-        ) from error

@@ -55,8 +55,8 @@ class RolloutGenerator:
         given |= {"workers": workers, "gamma": gamma, "gae_lambda": gae_lambda}
         resolver = Resolver(given | {"num_envs": num_envs, "copies": copies})
         run, self._learning = resolver.build(RunSettings), resolver.build(LearningSettings)
-        spec = EnvSpec(env, resolver.env_arguments(), run.max_episode_steps)
-        self._facts = facts = probe(spec)
+        spec = EnvSpec.of(env, resolver.env_arguments(), run.max_episode_steps)
+        self._facts = facts = probe(spec, self._learning.num_envs)
         self._costs = resolver.costs(facts.own_constraints)
         self.inputs, self.outputs = facts.observations.size, facts.head.layout.size
         self.names = tuple(cost.name for cost in self._costs)

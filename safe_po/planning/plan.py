@@ -13,6 +13,7 @@ from safe_po.runs.writer import Existing
 from safe_po.settings.choice import AlgorithmChoice
 from safe_po.settings.common import LearningSettings, RunSettings
 from safe_po.settings.constraints import NOT_STORED, CostSpec
+from safe_po.settings.environment import stored_arguments
 from safe_po.settings.fields import Options, field_names, values_of
 from safe_po.settings.files import FORMAT_VERSION
 from safe_po.system import references
@@ -67,7 +68,7 @@ class Plan:
             **(own if self.algo.own else {}),
             "env": env,
             "env_name": self.problem.env.name,
-            "env_arg": self.problem.env.arguments,
+            "env_arg": stored_arguments(self.problem.env.arguments),
             "provider": self.problem.env.provider,
             "constraints": constraints,
             "metric": list(self.problem.metrics),

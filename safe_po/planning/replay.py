@@ -15,7 +15,7 @@ from safe_po.planning.resolver import Resolver
 from safe_po.runs.run import Run
 from safe_po.settings.common import LearningSettings, RunSettings
 from safe_po.settings.constraints import NOT_STORED, OWN_COST
-from safe_po.settings.environment import same_environment
+from safe_po.settings.environment import same_environment, stored_arguments
 from safe_po.settings.fields import Options
 from safe_po.system import references
 from safe_po.system.errors import InputError, SafePOWarning
@@ -32,7 +32,7 @@ class ReplayPlan:
     num_envs: int
 
 
-def plan_replay(run: Run | str | PathLike[str], best: bool, given: Options) -> ReplayPlan:
+def plan_replay(run: Run | str | PathLike[str], best: bool, given: Options, most_envs: int = 1) -> ReplayPlan:
     """What is not None in `given` overrides the run's own. This imports the code that the run names."""
     run = run if isinstance(run, Run) else Run(run)
     stored, resolver = run._stored(best), Resolver(given, file=run._options() | {"workers": None})
@@ -41,8 +41,11 @@ def plan_replay(run: Run | str | PathLike[str], best: bool, given: Options) -> R
         raise environment_needed(run.path, "evaluate(run, env=…) from Python, or --env file.py:make_env")
     if network == NOT_STORED:
         raise network_needed()
-    env = EnvSpec(resolver.values["env"], resolver.env_arguments(), settings.max_episode_steps)
-    facts = probe(env)
+    env = EnvSpec.of(
+        resolver.values["env"], resolver.env_arguments(), settings.max_episode_steps, resolver.provider
+    )
+    num_envs = min(resolver.build(LearningSettings).num_envs, most_envs)
+    facts = probe(env, num_envs)
     facts.require_fit(stored.actor)
     trained_in = resolver.file.get("env") or run.config.get("env_name")
     is_elsewhere = not same_environment(env.source, trained_in)
@@ -53,7 +56,7 @@ def plan_replay(run: Run | str | PathLike[str], best: bool, given: Options) -> R
         run.config.get("files", {}), [env.source, network, *(cost.cost for cost in costs)]
     )
     # What training saw of a cost says nothing of another function, or of another environment's info.
-    is_changed = is_elsewhere or env.arguments != run.config.get("env_arg")
+    is_changed = is_elsewhere or stored_arguments(env.arguments) != run.config.get("env_arg")
     trained_on = {
         each["name"]: each["cost"]
         for each in run.config["constraints"]
@@ -70,7 +73,7 @@ def plan_replay(run: Run | str | PathLike[str], best: bool, given: Options) -> R
         problem=Problem(env=env, facts=facts, costs=costs, metrics=resolver.metrics()),
         largest_step_costs=largest_step_costs,
         settings=settings,
-        num_envs=resolver.build(LearningSettings).num_envs,
+        num_envs=num_envs,
     )
 
 

@@ -3,7 +3,6 @@
 A flag beats the file, which beats the run that is being continued, which beats each kind of default.
 """
 
-import json
 import warnings
 from collections import ChainMap
 from collections.abc import Mapping, Sequence
@@ -23,7 +22,7 @@ from safe_po.settings.constraints import (
     from_cost,
     resolve_constraints,
 )
-from safe_po.settings.environment import env_argument, same_environment
+from safe_po.settings.environment import env_argument, restored_argument, same_environment, stored_arguments
 from safe_po.settings.fields import NEW_NAMES, Options, build, checked, field_names, flag, textbook_values
 from safe_po.settings.files import WHEN_UNSTATED, read_settings
 from safe_po.settings.metrics import resolve_metrics
@@ -46,6 +45,11 @@ class Resolver:
         self.file, self.continued = dict(file or {}), dict(continued or {})
         self.values = ChainMap(self.flags, self.file, self.continued)
         self._layers = [self.continued, self.file, self.flags]  # what was stated, weakest first
+        # Of a stored run whose environment is the one named, since one name can mean several.
+        stored = (
+            layer for layer in (self.file, self.continued) if layer.get("env") == self.values.get("env")
+        )
+        self.provider = next((layer["provider"] for layer in stored if "provider" in layer), None)
         self._take_new_names()
 
     def checked(self, key: str, kind: Any, default: Any = None) -> Any:
@@ -92,13 +96,8 @@ class Resolver:
                 arguments = {}
             env, given = layer.get("env", env), layer.get("env_arg")
             arguments.update(given if isinstance(given, Mapping) else map(env_argument, as_list(given)))
-        try:
-            # Through JSON now, so that training sees exactly what a later evaluation will.
-            return json.loads(json.dumps(arguments))
-        except TypeError as error:
-            raise InputError(
-                f"A run cannot store these environment arguments: {error}. Use plain values, or a factory."
-            ) from error
+        # Through storage now, so that training sees exactly what a later evaluation will.
+        return {key: restored_argument(key, value) for key, value in stored_arguments(arguments).items()}
 
     def costs(self, own: Sequence[Constraint], *, need_limits: bool = False) -> list[CostSpec]:
         """The environment's `own` constraints, under each layer's."""

@@ -31,14 +31,18 @@ def make_plan(options: Options, facts: EnvFacts | None = None, continued: Option
     if values.get("env") is None:
         raise InputError("No environment was named. Give one, as in --env SafetyHalfCheetahVelocity-v1.")
     run = resolver.build(RunSettings)
-    env = EnvSpec(values["env"], resolver.env_arguments(), run.max_episode_steps)
+    env = EnvSpec.of(values["env"], resolver.env_arguments(), run.max_episode_steps, resolver.provider)
 
     init = open_init((continued or values).get("init"))
     # Beside --config, a flag's --init brings its own noise and widths, not those that the file started from.
     resolver.add_defaults(inherited_settings(init), over_the_file="init" in resolver.flags and not continued)
     resolver.add_defaults(PRESETS.get(env.task_name or "", {}) if run.presets else {})
     batch_size = resolver.build(LearningSettings).batch_size if "batch_size" in values else None
-    facts = replace(facts, horizon=run.max_episode_steps) if facts else probe(env)
+    facts = (
+        replace(facts, horizon=run.max_episode_steps)
+        if facts
+        else probe(env, resolver.build(LearningSettings).num_envs)
+    )
     resolver.add_defaults(sized_defaults(run.steps, batch_size, facts.horizon, facts.head.dimensions))
 
     learning, algorithm = resolver.build(LearningSettings), resolver.algorithm_settings(algo)

@@ -46,8 +46,10 @@ def evaluate(
     episodes = checked("--episodes", Annotated[Count, Field(le=MAX_EVAL_EPISODES)], episodes)
     given = {"env": env, "env_arg": env_arg, "seed": seed, "max_episode_steps": max_episode_steps}
     given |= {"constraints": constraints, "cost": cost, "limit": limit, "discount": discount, "worst": worst}
-    plan = plan_replay(run, best, given | {"metric": metric, "network": network, "workers": workers})
-    num_envs = min(plan.num_envs, episodes)
+    plan = plan_replay(
+        run, best, given | {"metric": metric, "network": network, "workers": workers}, episodes
+    )
+    num_envs = plan.num_envs
     scorecard = Scorecard(plan.problem, plan.settings.seed, deterministic)
     with (
         open_workers(plan.problem, num_envs, worker_count(plan.settings.workers, num_envs)) as collect,

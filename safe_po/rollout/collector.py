@@ -88,7 +88,9 @@ class Collector:
     def __init__(self, problem: Problem, numbers: Sequence[int]) -> None:
         """`numbers` are these environments' places among all the run's."""
         self._numbers, self._keys = numbers, [info_key(cost) or "" for cost in problem.costs]
-        self.envs: Envs = problem.env.open(len(numbers), contact_forces=not all(self._keys))
+        self.envs: Envs = problem.env.open(
+            len(numbers), not all(self._keys), [key for key in self._keys if key]
+        )
         self._metrics = MetricMeter(problem.metrics, numbers) if problem.metrics else None
         self._costs = None
         if not problem.has_only_built_in_costs:

@@ -13,8 +13,8 @@ from loky import cpu_count
 from threadpoolctl import threadpool_limits
 
 from safe_po.environments import registry
+from safe_po.environments.copying import portable
 from safe_po.environments.problem import Problem
-from safe_po.environments.spec import portable
 from safe_po.rollout.collector import Collect, Collector, Request, Rollout
 from safe_po.system.errors import SafePOError
 from safe_po.system.processes import Child
@@ -64,7 +64,7 @@ def _collect(workers: list["_Worker"], request: Request) -> Rollout:
 
 class _Worker(Child):
     def __init__(self, recipe: bytes, numbers: list[int]) -> None:
-        super().__init__(_serve, recipe, numbers, daemon=True)
+        super().__init__(_serve, recipe, numbers)
         self.first = numbers[0]
 
     def send(self, request: bytes) -> None:

@@ -57,7 +57,8 @@ def _out_of_reach(
             beside = " beside the other limits" * (len(costs) > 1)
             yield (
                 f"reach {name}",
-                f"No policy seems able to meet the limit of {name!r}{beside}: no batch has been inside, "
+                f"Training has not met the limit of {name!r}{beside}: no batch has been inside, "
                 f"and the cost has settled near {lately:.4g} against {limits[name]:g}. "
-                "Loosen --limit, or train for longer.",
+                "Learning may have stalled, or the limit be out of reach. Try another --seed, more --steps "
+                "or a looser --limit.",
             )

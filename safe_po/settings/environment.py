@@ -3,11 +3,14 @@
 import ast
 import json
 import re
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
 from safe_po.system.errors import InputError
 from safe_po.system.references import is_reference, reference_to
+
+_LITERAL = "python literal"
 
 
 def same_environment(first: Any, second: Any) -> bool:
@@ -36,3 +39,38 @@ def env_argument(item: Any) -> tuple[str, Any]:
         with suppress(ValueError, SyntaxError):
             return key, parse(text)
     return key, text
+
+
+def stored_arguments(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """As JSON. A value that JSON would change, such as a tuple, is kept as a Python literal."""
+    values = {key: _plain(key, value) for key, value in arguments.items()}
+    return {
+        key: value
+        if repr(json.loads(json.dumps(value, skipkeys=True))) == repr(value)
+        else {_LITERAL: repr(value)}
+        for key, value in values.items()
+    }
+
+
+def restored_argument(key: str, stored: Any) -> Any:
+    if not (isinstance(stored, dict) and list(stored) == [_LITERAL]):
+        return stored
+    try:
+        return ast.literal_eval(stored[_LITERAL])
+    except (ValueError, SyntaxError):
+        raise InputError(
+            f"A run cannot store {stored[_LITERAL]} as the argument {key!r}. Use a factory."
+        ) from None
+
+
+def _plain(key: str, value: Any) -> Any:
+    if type(value) is dict:
+        return {_plain(key, name): _plain(key, item) for name, item in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(_plain(key, item) for item in value)
+    if isinstance(value, float) or value is None or type(value) in (bool, int, str):
+        return float(value) if isinstance(value, float) else value  # NumPy's float64 is a float too
+    raise InputError(
+        f"A run cannot store the {type(value).__name__} in the environment's argument {key!r}. "
+        "Use numbers, text, lists, tuples and dicts, or a factory."
+    )

@@ -19,6 +19,7 @@ from safe_po.runs import files
 from safe_po.runs.run import Run, checkpointed_steps
 from safe_po.settings.common import RunSettings
 from safe_po.settings.constraints import PER_COST_OPTIONS, as_list
+from safe_po.settings.environment import stored_arguments
 from safe_po.settings.fields import Options, flag
 from safe_po.settings.files import read_settings
 from safe_po.system import references
@@ -140,7 +141,7 @@ def _flags(key: str, value: Any) -> list[str]:
     if isinstance(value, bool):
         return [flag(key if value else f"no_{key}")]
     if key == "env_arg":
-        value = [f"{name}={json.dumps(item)}" for name, item in value.items()]
+        value = [f"{name}={json.dumps(item)}" for name, item in stored_arguments(value).items()]
     elif key == "constraints" or (key == "scaling" and isinstance(value, Mapping)):
         try:
             return _flag(key, json.dumps(value))

@@ -11,7 +11,7 @@ import cloudpickle
 from loky import cpu_count
 
 from safe_po.environments import registry
-from safe_po.environments.spec import portable
+from safe_po.environments.copying import portable
 from safe_po.planning.resuming import plan_run
 from safe_po.sweeps.job import Job
 from safe_po.system.errors import SafePOError, SafePOWarning
@@ -41,7 +41,7 @@ def recipe_of(job: Job, workers: int) -> bytes:
 
 class RunProcess(Child):
     def __init__(self, recipe: bytes, out: str) -> None:
-        super().__init__(_train, recipe, out, daemon=False)
+        super().__init__(_train, recipe, out)
 
     def next_event(self) -> Event:
         try:

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import multiprocessing
 import os
 import pickle
 import signal
@@ -9,6 +10,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -18,9 +20,9 @@ ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_
 
 
 class Child:
-    """Runs `target(connection, *arguments)`. A `daemon` can start no children of its own."""
+    """Runs `target(connection, *arguments)`, in a process group that ends with it."""
 
-    def __init__(self, target: Callable[..., None], *arguments: Any, daemon: bool) -> None:
+    def __init__(self, target: Callable[..., None], *arguments: Any) -> None:
         # loky's processes do not import the main script again, so that needs no main guard.
         context = get_context("loky")
         self.connection, far_end = context.Pipe()
@@ -28,7 +30,6 @@ class Child:
             target=_enter,
             args=(os.getpid(), far_end, pickle.dumps((target, arguments))),
             env=ONE_THREAD,
-            daemon=daemon,
         )
         self._process.start()
         far_end.close()
@@ -46,13 +47,18 @@ class Child:
 
     def join(self) -> None:
         self._process.join(10)
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._process.pid, signal.SIGKILL)  # with whatever its environments started
         if self._process.is_alive():
             os.kill(self._process.pid, signal.SIGKILL)
-            self._process.join()
+        self._process.join()
 
 
 def _enter(parent: int, connection: Connection, work: bytes) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to handle
+    os.setpgid(0, 0)
+    signal.signal(signal.SIGTTOU, signal.SIG_IGN)  # or a terminal may stop that group when it prints
+    multiprocessing.set_start_method(None, force=True)  # not loky's, for an environment's own children
     os.dup2(2, 1)  # stdout is kept for results
     sys.stdout = sys.stderr
     threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
@@ -69,4 +75,4 @@ def _enter(parent: int, connection: Connection, work: bytes) -> None:
 def _end_with(parent: int) -> None:
     while os.getppid() == parent:
         time.sleep(0.25)
-    os._exit(1)
+    os.killpg(0, signal.SIGKILL)

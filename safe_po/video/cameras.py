@@ -1,6 +1,8 @@
 """A picture of an environment's present state."""
 
 import importlib
+from contextlib import closing, suppress
+from multiprocessing.connection import Connection
 from typing import Any, Protocol
 
 import mujoco
@@ -8,8 +10,11 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from safe_po.environments.adapter import GymnasiumEnvs
+from safe_po.environments.problem import Problem
 from safe_po.environments.spec import EnvSpec
-from safe_po.system.errors import InputError, user_code_error
+from safe_po.rollout.workers import collector_from, recipe_for
+from safe_po.system.errors import InputError, SafePOError, user_code_error
+from safe_po.system.processes import Child
 from safe_po.video import gl
 from safe_po_envs.batch import Envs
 from safe_po_envs.point import PointEnvs
@@ -34,6 +39,33 @@ def camera_for(envs: Envs, env: EnvSpec) -> Camera:
     if not isinstance(envs, GymnasiumEnvs):
         raise InputError(f"{env.name} is a table, with nothing to film. `safe-po solve` judges its runs.")
     return _OwnRendering(envs.members[0], env.name)
+
+
+def require_safe_rendering(problem: Problem) -> None:
+    """Try a user's `render` in another process, since one that finds no display may end its process."""
+    child = Child(_try_rendering, recipe_for(problem))
+    try:
+        child.connection.recv()
+    except (EOFError, OSError):
+        raise SafePOError(
+            f"{problem.env.name} {child.fate()} while it drew a frame, as a renderer does that opens a "
+            "window with no display. Give it one, as with xvfb-run, or have render() draw off the screen."
+        ) from None
+    finally:
+        child.dismiss(at_once=False)
+        child.join()
+
+
+def _try_rendering(connection: Connection, recipe: bytes) -> None:
+    with (
+        suppress(Exception),
+        closing(collector_from(recipe, [0])) as collector,
+    ):  # filming reports these itself
+        envs = collector.envs
+        envs.reset(0, np.random.default_rng(0))
+        if isinstance(envs, GymnasiumEnvs) and envs.physics(0)[0] is None:
+            _OwnRendering(envs.members[0], "").picture()
+    connection.send(None)
 
 
 class _Scene:
@@ -129,8 +161,8 @@ class _OwnRendering:
     def picture(self) -> Image.Image:
         try:
             return Image.fromarray(np.asarray(self._env.render())).convert("RGB")
-        except Exception as error:
-            remedy = "It must return uint8 pixels, [height, width, 3]"
+        except (Exception, SystemExit) as error:
+            remedy = "It may need a display, and must return uint8 pixels, [height, width, 3]"
             raise user_code_error("The environment's render", error, remedy) from error
 
     def close(self) -> None:

@@ -23,7 +23,7 @@ from safe_po.settings.fields import Count, checked
 from safe_po.system.display import open_display
 from safe_po.system.errors import SafePOError
 from safe_po.video import gl
-from safe_po.video.cameras import SIZE, Camera, camera_for
+from safe_po.video.cameras import SIZE, Camera, camera_for, require_safe_rendering
 from safe_po.video.overlay import Overlay
 from safe_po_envs.batch import Envs
 from safe_po_envs.bridge import catalogue
@@ -114,6 +114,8 @@ class _Take:
 @contextmanager
 def _filmable(plan: ReplayPlan) -> Iterator[Collector]:
     env = plan.problem.env
+    if env.provider in ("user", "gymnasium"):
+        require_safe_rendering(plan.problem)
     with ExitStack() as stack:
         if env.provider == catalogue.PROVIDER:  # it draws in its own process
             stack.enter_context(gl.for_new_processes())

@@ -17,7 +17,7 @@ SETTLES = {"steps": 6000, "max_kl": 0.3, "log_std": -1}
 def test_a_limit_out_of_reach_is_named_during_the_run_and_in_its_summary(algo):
     floor = Constraint("floor", cost=lambda step: 1 + step.info["second"], limit=5)  # it is 10 at least
     faster = {"lr": 0.03} if algo == "ppo-lag" else {}
-    with pytest.warns(SafePOWarning, match="No policy seems able to meet the limit of 'floor'"):
+    with pytest.warns(SafePOWarning, match="Training has not met the limit of 'floor'"):
         quick("run", algo, limit={"cost": 50}, constraints=[floor], **SETTLES, **faster)
     summary = str(load_run("run"))
     assert "limit of 'floor'" in summary
@@ -34,7 +34,7 @@ def test_two_limits_that_exclude_each_other():
 def test_nothing_is_said_of_a_limit_that_is_reached_or_only_watched(algo, limit):
     with warnings.catch_warnings():
         warnings.simplefilter("error", SafePOWarning)
-        assert "seems able" not in str(quick("run", algo, limit=limit, **SETTLES))
+        assert "has not met" not in str(quick("run", algo, limit=limit, **SETTLES))
 
 
 def test_a_cost_that_is_still_falling_fast_enough_is_given_time():
