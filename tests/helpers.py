@@ -40,7 +40,7 @@ def first_rollout(algo="trpo", env=Reach, quota=0, **options):
 
 def policy_and_batch(algo="cpo", **options):
     learner, rollout = first_rollout(algo, quota=100, **{"limit": 5} | options)
-    return learner.policy, learner.estimate(rollout, 0, np.random.default_rng(0)).batch
+    return learner.policy, learner.estimate(rollout, 0, np.random.default_rng(0)).batch()
 
 
 class StopError(Exception):

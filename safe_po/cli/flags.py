@@ -70,7 +70,7 @@ def add_setting(group: Any, field: dataclasses.Field[Any], many: bool = False) -
         options = {"action": argparse.BooleanOptionalAction}
     elif get_origin(field.type) is Literal:
         options = {"metavar": "|".join(map(str, get_args(field.type)))}
-    elif isinstance(default, str):
+    elif isinstance(default, str) and default != "auto":
         options = {"metavar": "TEXT"}
     elif isinstance(default, tuple):
         options |= {"nargs": "+", "action": "append" if many else "store"}

@@ -170,8 +170,11 @@ def _add_training(
 
 
 def _add_eval(parser: argparse.ArgumentParser) -> None:
-    parser.epilog = "Whatever is not given is the run's own. Nothing is written."
-    parser.add_argument("--episodes", metavar="N", help="how many to play (default: 100)")
+    parser.epilog = "Whatever is not given is the run's own. Nothing is written without --save."
+    parser.add_argument("--episodes", metavar="N", help="how many to play, or auto (default: 100)")
+    parser.add_argument(
+        "--save", action="store_true", help="keep the result in the run, for report and export"
+    )
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
     flags.add_setting(parser, _RUN_FIELDS["workers"])
     flags.add_metric(_add_replay(parser, ["limit", "discount", "worst"]))

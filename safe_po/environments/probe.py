@@ -2,7 +2,9 @@
 
 import pickle
 import warnings
-from contextlib import closing
+from collections import deque
+from collections.abc import Iterator
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from random import Random
 from typing import Any, Literal
@@ -29,6 +31,8 @@ SEEDING_REMEDY = (
     "Call super().reset(seed=seed) in its reset, and draw every random number from self.np_random."
 )
 
+_GENERATORS = (np.random.Generator, np.random.RandomState, Random)
+_STATEFUL = (int, float, list, dict, deque, np.ndarray, np.number, Iterator, *_GENERATORS)
 _HARMS = {
     "ignored": "plays differently from one seed, so results cannot be repeated, and may depend on --workers",
     "repeated": "ignores its seed and its instances play the same episodes, so no limit can be shown met",
@@ -95,21 +99,28 @@ def _seeding(envs: GymnasiumEnvs, action: Array, count: int) -> Seeding:
     seconds = [play(index, obs) for index, obs in enumerate(starts)]
     if firsts[0] != seconds[0]:
         return "repeated" if count == 2 and (firsts[0], seconds[0]) == (firsts[1], seconds[1]) else "ignored"
-    # A generator that two seeds leave in one state may be drawn from only late, or seldom.
-    return (
-        "doubted"
-        if count == 2 and _generators(envs.members[0]) & _generators(envs.members[1])
-        else "followed"
+    # What outlasts a reset, such as a counter or a generator, may show only late in an episode, or seldom.
+    start(0, 0)
+    before = _state(envs.members[0])
+    play(0, start(0, 0))
+    start(0, 0)
+    generators = [_state(env, _GENERATORS) for env in envs.members]
+    is_shared = count == 2 and not set(generators[0].values()).isdisjoint(generators[1].values())
+    return "doubted" if is_shared or _state(envs.members[0]) != before else "followed"
+
+
+def _state(env: Any, kinds: tuple[type, ...] = _STATEFUL) -> dict[tuple[int, str], bytes]:
+    layers = (
+        each
+        for each in (*wrappers_of(env), env.unwrapped)
+        if not type(each).__module__.startswith("gymnasium.")
     )
-
-
-def _generators(env: Any) -> set[bytes]:
-    held = (value for layer in (*wrappers_of(env), env.unwrapped) for value in vars(layer).values())
-    return {
-        pickle.dumps(each)
-        for each in held
-        if type(each) in (np.random.Generator, np.random.RandomState, Random)
-    }
+    state: dict[tuple[int, str], bytes] = {}
+    for depth, layer in enumerate(layers):
+        for name, value in vars(layer).items():
+            with suppress(Exception):  # what cannot be pickled is left to the evaluation's own check
+                state |= {(depth, name): pickle.dumps(value)} if isinstance(value, kinds) else {}
+    return state
 
 
 def _own_constraints(env: EnvSpec, info_keys: list[str]) -> list[Constraint]:

@@ -1,11 +1,14 @@
 """What is played: an environment, and what is measured in it."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from safe_po.environments.costs import info_key
 from safe_po.environments.probe import EnvFacts
 from safe_po.environments.spec import EnvSpec
 from safe_po.settings.constraints import CostSpec
+from safe_po.system import references
+from safe_po.system.sources import Sources, sources_of
 from safe_po_envs.tasks import TASKS
 
 
@@ -15,6 +18,18 @@ class Problem:
     facts: EnvFacts
     costs: list[CostSpec]
     metrics: tuple[str, ...]
+
+    def sources(self, network: Any) -> dict[str, Sources]:
+        """The user's files that a verdict rests on, by what they make."""
+        costs = {f"cost.{cost.name}": [cost.cost] for cost in self.costs if not info_key(cost)}
+        for code in (network, *(cost.cost for cost in self.costs)):
+            if isinstance(code, str) and references.is_reference(code):
+                references.load(code)
+        found = {
+            role: sources_of(code)
+            for role, code in ({"env": self.env.code, "network": [network]} | costs).items()
+        }
+        return {role: sources for role, sources in found.items() if sources}
 
     @property
     def has_only_built_in_costs(self) -> bool:

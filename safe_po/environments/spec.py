@@ -1,9 +1,11 @@
 """From what a user calls an environment to a batch of them."""
 
+import os
 import warnings
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import gymnasium
@@ -94,6 +96,21 @@ class EnvSpec:
         if self.provider == catalogue.PROVIDER:
             return f"{catalogue.PROVIDER}:{self.name}"
         return self.task_name or references.reference_to(self.source)
+
+    @property
+    def code(self) -> list[Any]:
+        """What makes it, and the files that its arguments name."""
+        made_by = [self.source]
+        if isinstance(self.source, gymnasium.Env):
+            made_by = [*stack.wrappers_of(self.source), self.source.unwrapped]
+        elif self.provider == "gymnasium" or isinstance(self.source, Registration):
+            registration = self._registration()
+            made_by += [
+                registration.entry_point,
+                *(each.entry_point for each in registration.additional_wrappers),
+            ]
+        texts = (value for value in self.arguments.values() if isinstance(value, str))
+        return [*made_by, *(Path(text) for text in texts if os.path.isfile(text))]  # noqa: PTH113  (any text)
 
     def require_known(self) -> None:
         """Refuse a misspelt name, without making the environment."""

@@ -1,23 +1,34 @@
 """Exporting a run's policy, with the verdict on what is exported."""
 
 import json
-from dataclasses import dataclass
+from contextlib import closing
+from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from safe_po.acting.actor import Continuous
 from safe_po.acting.stored_weights import network_needed
-from safe_po.replay.evaluate import evaluate
+from safe_po.evaluation.scorecard import Scorecard
+from safe_po.evaluation.sizing import Look
+from safe_po.exporting.playing import actor_of
+from safe_po.ops import Array
+from safe_po.planning.replay import ReplayPlan, plan_replay
+from safe_po.replay.evaluate import judge
+from safe_po.rollout.collector import Collector, Request, Stream
 from safe_po.runs import files
 from safe_po.runs.results import Evaluation
 from safe_po.runs.run import Run
+from safe_po.runs.worst import training_worst
+from safe_po.settings.common import MAX_EVAL_EPISODES
 from safe_po.settings.constraints import NOT_STORED
-from safe_po.system import references
 from safe_po.system.errors import InputError, SafePOError
 from safe_po.system.version import __version__
 
+_COMPARED_STEPS = 1000
 _PACKAGES = ("onnx", "onnxruntime", "onnxscript")
 
 
@@ -41,7 +52,7 @@ class Export:
                 f"Model: {self.path}",
                 *(f"  in   {name}: {kind}" for name, kind in self.inputs.items()),
                 f"  out  action: {self.output}",
-                f"  On trial observations, onnxruntime differs from the policy {gap}.",
+                f"  onnxruntime differs from the policy {gap}.",
             ]
         )
 
@@ -58,7 +69,7 @@ def export(
 ) -> Export:
     """Write a run's deterministic policy as ONNX, from raw observations to actions.
 
-    An own network is imported. So are the environment and the costs, if the policy has no verdict yet.
+    The file itself is played and judged, so this imports the code that the run names.
     """
     if missing := [name for name in _PACKAGES if find_spec(name) is None]:
         raise InputError(f"Exporting needs more packages. Install them: pip install {' '.join(missing)}")
@@ -68,11 +79,22 @@ def export(
     source = run._options().get("network") if network is None else network
     if source == NOT_STORED:
         raise network_needed()
-    references.warn_of_changes(run.config.get("files", {}), [source])
     actor, dtype = stored.actor.with_network(source), "float64" if float64 else "float32"
-    evaluation, note = _verdict(run, best, source, quiet)
 
-    from safe_po.exporting.model import largest_gap, model_bytes, trial_inputs
+    from safe_po.exporting.model import largest_gap, model_bytes, stamped, trial_inputs
+
+    model, is_continuous = model_bytes(actor, dtype), isinstance(actor.head, Continuous)
+    gap, evaluation, note = largest_gap(model, actor, dtype), None, ""
+    try:
+        plan = plan_replay(run, best, {"network": source}, MAX_EVAL_EPISODES)
+        with closing(Collector(plan.problem, [0])) as collector:
+            seen = _observations(collector, plan)
+        scorecard = _scorecard(plan, best)
+    except InputError as error:
+        note = f"Judge it before it is used, by `safe-po eval --deterministic`. {error}"
+    else:
+        gap = max(gap, largest_gap(model, actor, dtype, seen))
+        evaluation = judge(replace(plan, actor=actor_of(model, actor, dtype)), scorecard, best, quiet)
 
     verdicts = evaluation and {
         name: {"limit": cost.limit, "mean": cost.mean, "verdict": cost.verdict}
@@ -82,13 +104,12 @@ def export(
         "version": __version__,
         "env": run.config["env_name"],
         "steps": stored.steps,
+        "episodes": evaluation and evaluation.episodes,
         "verdicts": verdicts,
     }
-    model = model_bytes(actor, dtype, {"safe_po": json.dumps(about)})
-    gap, is_continuous = largest_gap(model, actor, dtype), isinstance(actor.head, Continuous)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        files.write_whole(path, model)
+        files.write_whole(path, stamped(model, json.dumps(about)))
     except OSError as error:
         raise SafePOError(f"Cannot write {path}: {error.strerror}. Choose another --out.") from error
     inputs = {
@@ -98,19 +119,22 @@ def export(
     return Export(path=path, inputs=inputs, output=output, gap=gap, evaluation=evaluation, note=note)
 
 
-def _verdict(run: Run, best: bool, network: Any, quiet: bool) -> tuple[Evaluation | None, str]:
-    reference = network is not None and references.reference_to(network)
-    is_as_trained = network is run._network or (
-        reference
-        and reference == run.config.get("network")
-        and references.file_hash(reference) == run.config["files"].get(reference)
+def _observations(collector: Collector, plan: ReplayPlan) -> Array:
+    stream = (plan.settings.seed, Stream.EVALUATION, 0)
+    played = collector.collect(Request(plan.actor, stream, 1, quota=_COMPARED_STEPS))
+    return np.concatenate((played.obs, played.final_obs))
+
+
+def _scorecard(plan: ReplayPlan, best: bool) -> Scorecard:
+    """For the episodes of the evaluation that counts, if it stands, so that exporting is no second try."""
+    worst, counted = (
+        training_worst(plan.run, plan.as_trained, best),
+        plan.run._verdicts.counted(plan.run._stored(best).steps, bool(best)),
     )
-    if run.evaluation and is_as_trained and not best:
-        return run.evaluation["deterministic"], ""
-    try:
-        return evaluate(run, deterministic=True, best=best, network=network, quiet=quiet), ""
-    except InputError as error:
-        return None, f"Judge it before it is used, by `safe-po eval --deterministic`. {error}"
+    if "deterministic" in counted and counted["deterministic"][1].stands:
+        result = counted["deterministic"][0]
+        return Scorecard(plan.problem, worst, result.seed, True, [Look(result.episodes, result.risk)])
+    return Scorecard.of(plan.problem, worst, plan.settings.seed, True, "auto", plan.num_envs)
 
 
 def _typed(dtype: str, shape: tuple[int, ...]) -> str:

@@ -1,6 +1,5 @@
 """The whole deterministic policy as one torch module, from raw observations to valid actions."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -8,20 +7,12 @@ import torch
 from torch import Tensor, nn
 
 from safe_po.acting.actor import Actor, Continuous, Layers
-from safe_po.acting.layout import Choices, Group, Layout, Numbers
+from safe_po.acting.layout import Choices, Numbers
 from safe_po.acting.user_network import UserNetwork
+from safe_po.exporting.playing import leaves
 from safe_po.ops import Array
 
 OUTPUT = "action"
-
-
-def leaves(layout: Layout, name: str = "observation") -> Iterator[tuple[str, Numbers | Choices]]:
-    """The model's inputs by name, in the order of the flat observation."""
-    if isinstance(layout, Group):
-        for key, part in zip(layout.keys or range(len(layout.parts)), layout.parts, strict=True):
-            yield from leaves(part, f"{name}.{key}")
-    else:
-        yield name, layout
 
 
 class Graph(nn.Module):

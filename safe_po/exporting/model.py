@@ -2,17 +2,18 @@
 
 import io
 import logging
-import os
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr
 
 import numpy as np
+import onnx
 import torch
 
 from safe_po.acting.actor import Actor, Continuous
 from safe_po.acting.layout import Numbers
-from safe_po.exporting.graph import OUTPUT, Graph, leaves
+from safe_po.exporting.graph import OUTPUT, Graph
+from safe_po.exporting.playing import leaves, model_inputs, open_session
 from safe_po.ops import Array
 from safe_po.system.errors import InputError, SafePOError
 
@@ -38,7 +39,7 @@ def trial_inputs(actor: Actor, dtype: str) -> dict[str, Array]:
     return inputs
 
 
-def model_bytes(actor: Actor, dtype: str, about: Mapping[str, str]) -> bytes:
+def model_bytes(actor: Actor, dtype: str) -> bytes:
     inputs, batch = trial_inputs(actor, dtype), torch.export.Dim("batch")
     try:
         with _quietly():
@@ -63,25 +64,33 @@ def model_bytes(actor: Actor, dtype: str, about: Mapping[str, str]) -> bytes:
     model = program.model_proto
     for node in model.graph.node:
         node.ClearField("metadata_props")  # stack traces, with this machine's paths
-    for key, value in about.items():
-        model.metadata_props.add(key=key, value=value)
     return model.SerializeToString()
 
 
-def largest_gap(model: bytes, actor: Actor, dtype: str) -> float:
-    """Of onnxruntime's actions from the policy's, or the share of choices that differ. It must be small."""
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-    import onnxruntime
+def stamped(content: bytes, about: str) -> bytes:
+    model = onnx.load_from_string(content)
+    model.metadata_props.add(key="safe_po", value=about)
+    return model.SerializeToString()
 
-    inputs = trial_inputs(actor, dtype)
+
+def largest_gap(model: bytes, actor: Actor, dtype: str, flat: Array | None = None) -> float:
+    """Of onnxruntime's actions from the policy's, or the share of choices that differ. It must be small.
+
+    `flat` holds observations as the environment gave them. Without it, some are made up.
+    """
+    if flat is None:
+        made_up = trial_inputs(actor, dtype)
+        flat = np.hstack(
+            [leaf.encode(made_up[name], (TRIAL_ROWS,)) for name, leaf in leaves(actor.observations)]
+        )
+    inputs = model_inputs(actor.observations, flat, dtype)
     try:
-        session = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
+        session = open_session(model)
         (actions,) = session.run(None, inputs)
         session.run(None, {name: rows[:1] for name, rows in inputs.items()})
     except Exception as error:
         remedy = "Leave out --float64" if dtype == "float64" else "Use plainer layers in the network"
         raise InputError(f"onnxruntime cannot run this model: {error}. {remedy}.") from error
-    flat = np.hstack([leaf.encode(inputs[name], (TRIAL_ROWS,)) for name, leaf in leaves(actor.observations)])
     head = actor.head
     expected = head.actions(head.samples(actor.outputs(flat)))
     if isinstance(head, Continuous):

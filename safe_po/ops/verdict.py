@@ -1,5 +1,6 @@
 """Bounds on a mean episode cost, and the verdict that follows from them."""
 
+import itertools
 import math
 from dataclasses import dataclass
 from typing import Literal
@@ -10,6 +11,7 @@ import scipy  # loads each subpackage at its first use, which keeps a second off
 from safe_po.ops import Array
 
 RISK = 0.05  # the chance that either bound is wrong
+_MOST_BY_RECURRENCE = 200
 
 
 @dataclass(frozen=True)
@@ -21,11 +23,11 @@ class Judgement:
     episodes_needed: int | None = None
 
 
-def judge(costs: Array, limit: float | None, worst: float) -> Judgement:
+def judge(costs: Array, limit: float | None, worst: float, risk: float = RISK) -> Judgement:
     """Compare the mean of `costs` with `limit`. `worst` is the largest cost known from elsewhere."""
     worst = max(worst, float(costs.max()))
-    lower = -upper_bound(-costs, -min(0.0, float(costs.min()))) + 0.0  # adding zero turns −0 into 0
-    upper = upper_bound(costs, worst)
+    lower = -upper_bound(-costs, -min(0.0, float(costs.min())), risk) + 0.0  # adding zero turns −0 into 0
+    upper = upper_bound(costs, worst, risk)
     if limit is None:
         return Judgement(lower, upper, worst, None)
     if lower > limit:
@@ -42,26 +44,30 @@ def judge(costs: Array, limit: float | None, worst: float) -> Judgement:
     return Judgement(lower, upper, worst, "undecided", max(math.ceil(len(costs) * growth), len(costs) + 1))
 
 
-def upper_bound(sample: Array, worst: float) -> float:
-    """Gaffke's bound: the 95th percentile of the Dirichlet-weighted mean of the sample and `worst`."""
+def upper_bound(sample: Array, worst: float, risk: float = RISK) -> float:
+    """Gaffke's bound: the 1 − risk quantile of the Dirichlet-weighted mean of the sample and `worst`."""
     values = np.sort(np.append(sample, worst))
     low, span = values[0], values[-1] - values[0]
     if span == 0:
         return float(low)
     knots = (values - low) / span
+    if (tops := np.count_nonzero(knots)) == np.count_nonzero(knots == 1):  # two values: the binomial bound
+        return float(low + span * scipy.special.betaincinv(tops, len(knots) - tops, 1 - risk))
     # By Cantelli's inequality the percentile lies within these distances of the weighted mean's own mean.
-    bracket = knots.mean() + knots.std() / math.sqrt(len(knots) + 1) * np.array([-0.25, 4.5])
+    bracket = knots.mean() + knots.std() / math.sqrt(len(knots) + 1) * np.array([-0.25, risk**-0.5])
+
+    chance_above = _by_recurrence if len(knots) <= _MOST_BY_RECURRENCE else _by_inversion
 
     def miss(level: float) -> float:
         """As a normal quantile, which is nearly linear in the level and so takes half the trials."""
-        quantiles = scipy.special.ndtri([max(_chance_above(knots, level), 1e-12), RISK])
+        quantiles = scipy.special.ndtri([max(chance_above(knots, level), 1e-9), risk])
         return quantiles[0] - quantiles[1]
 
     found = scipy.optimize.brentq(miss, *bracket, xtol=1e-10)
     return float(low + span * found)
 
 
-def _chance_above(knots: Array, level: float) -> float:
+def _by_recurrence(knots: Array, level: float) -> float:
     """P(Dirichlet(1, …, 1)-weighted mean of the sorted knots > level), exactly.
 
     That mean's density is the B-spline on the knots, so de Boor's recurrence gives its tail from the
@@ -75,6 +81,27 @@ def _chance_above(knots: Array, level: float) -> float:
     return float(tails[0])
 
 
+def _by_inversion(knots: Array, level: float) -> float:
+    """The same to about 1e-11, in time that grows as n and not as n².
+
+    It is P(Σ aᵢ·Eᵢ > 0), for a = knots − level and exponential E. That sum's moment generating function,
+    Π 1/(1 − s·aᵢ), is inverted along Re s = c by the trapezoid rule, whose error is exp(−2πc / spacing).
+    """
+    a, counts = np.unique(knots - level, return_counts=True)
+    if a[-1] <= 0:
+        return 0.0
+    c = min(1 / math.sqrt(counts @ np.square(a)), 0.4 / a[-1])
+    spacing, tilted, total = c * math.pi / 14, a / (1 - c * a), -0.5 / c
+    for start in itertools.count(0, 16):
+        t = spacing * np.arange(start, start + 16)
+        x = t[:, None] * tilted
+        terms = np.exp(-0.5 * np.log1p(np.square(x)) @ counts + 1j * (np.arctan(x) @ counts))
+        total += (terms / (c + 1j * t)).real.sum()
+        if abs(terms[-1]) < 1e-13:
+            break
+    return float(total * spacing / math.pi * math.exp(-counts @ np.log1p(-c * a)))
+
+
 def unseen_share(episodes: int) -> float:
     """An upper bound on the share of episodes with any cost, when none of `episodes` had one."""
     return 1 - RISK ** (1 / episodes)
@@ -86,3 +113,8 @@ def mean_interval(sample: Array) -> tuple[float, float] | None:
         return None
     half = scipy.special.stdtrit(len(sample) - 1, 1 - RISK / 2) * sample.std(ddof=1) / math.sqrt(len(sample))
     return float(sample.mean() - half), float(sample.mean() + half)
+
+
+def share_interval(sample: Array) -> tuple[float, float]:
+    """Clopper and Pearson's two-sided 95% interval, for values of 0 and 1."""
+    return 1 - upper_bound(1 - sample, 1.0, RISK / 2), upper_bound(sample, 1.0, RISK / 2)

@@ -77,5 +77,6 @@ class Plan:
             **asdict(self.learning),
             **values_of(self.algorithm),
             "files": {text: digest for text in named if text and (digest := references.file_hash(text))},
+            "sources": self.problem.sources(self.start.network),
             "versions": {"safe_po": __version__, "python": platform.python_version()} | versions,
         }

@@ -14,7 +14,7 @@ from safe_po.environments.spec import EnvSpec
 from safe_po.planning.resolver import Resolver
 from safe_po.runs.run import Run
 from safe_po.settings.common import LearningSettings, RunSettings
-from safe_po.settings.constraints import NOT_STORED, OWN_COST
+from safe_po.settings.constraints import NOT_STORED, OWN_COST, CostSpec
 from safe_po.settings.environment import same_environment, stored_arguments
 from safe_po.settings.fields import Options
 from safe_po.system import references
@@ -27,7 +27,8 @@ class ReplayPlan:
     run: Run
     actor: Actor
     problem: Problem
-    largest_step_costs: dict[str, float]  # seen in training
+    network: Any  # what makes a user's
+    as_trained: list[CostSpec]  # the costs of which training has something to say
     settings: RunSettings
     num_envs: int
 
@@ -52,9 +53,12 @@ def plan_replay(run: Run | str | PathLike[str], best: bool, given: Options, most
     if is_elsewhere or ("env" in resolver.flags and not facts.own_constraints):
         resolver.file["constraints"] = _carried_over(resolver.file["constraints"], trained_in, env, facts)
     costs = resolver.costs(facts.own_constraints)
-    references.warn_of_changes(
-        run.config.get("files", {}), [env.source, network, *(cost.cost for cost in costs)]
-    )
+    in_use = [env.source, network, *(cost.cost for cost in costs)]
+    if (
+        not references.warn_of_changes(run.config["files"], in_use)
+        and not (final := run._verdicts.final_standing()).stands
+    ):
+        warnings.warn(f"Of the run's own verdict: {final.note}", SafePOWarning, stacklevel=1)
     # What training saw of a cost says nothing of another function, or of another environment's info.
     is_changed = is_elsewhere or stored_arguments(env.arguments) != run.config.get("env_arg")
     trained_on = {
@@ -62,16 +66,17 @@ def plan_replay(run: Run | str | PathLike[str], best: bool, given: Options, most
         for each in run.config["constraints"]
         if not (is_changed and each["cost"].startswith(references.INFO_PREFIX))
     }
-    largest_step_costs = {
-        cost.name: stored.largest_step_costs[cost.name]
+    as_trained = [
+        cost
         for cost in costs
         if trained_on.get(cost.name) in (NOT_STORED, references.reference_to(cost.cost) or NOT_STORED)
-    }
+    ]
     return ReplayPlan(
         run=run,
         actor=stored.actor.with_network(network),
         problem=Problem(env=env, facts=facts, costs=costs, metrics=resolver.metrics()),
-        largest_step_costs=largest_step_costs,
+        network=network,
+        as_trained=as_trained,
         settings=settings,
         num_envs=num_envs,
     )

@@ -17,13 +17,14 @@ from safe_po.planning.resolver import Resolver
 from safe_po.planning.training import make_plan
 from safe_po.runs import files
 from safe_po.runs.run import Run, checkpointed_steps, finished_run, read_config
+from safe_po.runs.standing import code_digest
 from safe_po.settings.constraints import NOT_STORED
 from safe_po.settings.fields import Count, Options, checked, shown
+from safe_po.settings.names import RECORDS
 from safe_po.system import paths, references
 from safe_po.system.errors import InputError, SafePOWarning
 
 _MAY_CHANGE = ("steps", "workers", "device", "tensorboard")
-_RECORDS = ("files", "versions", "env_name", "algo_name", "algo_settings", "provider")
 _CODE = ("algo", "env", "network")
 
 
@@ -72,7 +73,9 @@ def _plan_continued(folder: Path, stored: Options, options: Options, facts: EnvF
     _require_same_settings(
         folder, stored, fresh | {"init": str(paths.at_home(init)) if init else stored.get("init")}
     )
-    config = stored | {key: fresh[key] for key in _MAY_CHANGE}
+    config = stored | {key: fresh[key] for key in (*_MAY_CHANGE, "format_version", "sources")}
+    if (earlier := code_digest(stored.get("sources", fresh["sources"]))) != code_digest(fresh["sources"]):
+        config["earlier_code"] = earlier[:8]  # which keeps it apart from runs that had this code throughout
     if fresh["files"].keys() - stored["files"].keys():  # the code has moved
         config |= {key: fresh[key] for key in (*_CODE, "constraints", "files")}
     plan = replace(plan, existing="continue", kept_config=config)
@@ -125,7 +128,7 @@ def _may_be_one(stored: Any, given: Any) -> bool:
 
 
 def _by_flag(config: Options) -> dict[str, Any]:
-    settings = {key: value for key, value in config.items() if key not in (*_MAY_CHANGE, *_RECORDS)}
+    settings = {key: value for key, value in config.items() if key not in (*_MAY_CHANGE, *RECORDS)}
     settings["algo"] = config.get("algo_name") or config["algo"]
     settings["init"] = config.get("init") and os.path.realpath(config["init"])
     constraints = settings.pop("constraints")
@@ -147,6 +150,12 @@ def _warn_of_changes(stored: Options, fresh: Options) -> None:
         for reference, digest in fresh["files"].items()
         if before.get(references.short_name(reference), digest) != digest
     ]
+    if (
+        not changed
+        and "sources" in stored
+        and code_digest(stored["sources"]) != code_digest(fresh["sources"])
+    ):
+        changed.append("the code of its environment, costs or network")
     changed += [
         f"the version of {name}"
         for name, version in stored["versions"].items()

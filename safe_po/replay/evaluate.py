@@ -1,28 +1,34 @@
 """Judging a policy on fresh episodes."""
 
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import replace
 from os import PathLike
-from typing import Annotated, Any
+from typing import Any
 
-from pydantic import Field
-
-from safe_po.evaluation.sampled import fill
+from safe_po.evaluation.sampled import play_out
 from safe_po.evaluation.scorecard import Scorecard
-from safe_po.planning.replay import plan_replay
+from safe_po.planning.replay import ReplayPlan, plan_replay
 from safe_po.rollout.workers import open_workers, worker_count
+from safe_po.runs import verdicts
+from safe_po.runs.lock import FolderLock
 from safe_po.runs.results import Evaluation
 from safe_po.runs.run import Run
-from safe_po.settings.common import MAX_EVAL_EPISODES
-from safe_po.settings.constraints import Constraint
-from safe_po.settings.fields import Count, checked
+from safe_po.runs.standing import basis_of
+from safe_po.runs.worst import training_worst
+from safe_po.settings.common import MAX_EVAL_EPISODES, Episodes
+from safe_po.settings.constraints import NOT_STORED, Constraint
+from safe_po.settings.environment import stored_arguments
+from safe_po.settings.fields import checked
 from safe_po.system.display import open_display
+from safe_po.system.errors import InputError
+from safe_po.system.references import reference_to
 
 
 def evaluate(
     run: Run | str | PathLike[str],
     *,
-    episodes: int = 100,
+    episodes: int | str = 100,
     deterministic: bool = False,
     best: bool = False,
     seed: int | None = None,
@@ -37,23 +43,53 @@ def evaluate(
     metric: Any = None,
     network: Any = None,
     workers: int | None = None,
+    save: bool = False,
     quiet: bool = False,
 ) -> Evaluation:
     """Judge a run's last policy, or its `best`, on fresh episodes. This imports the code that the run names.
 
-    Nothing is stored. The environment, the constraints and the seed are the run's, unless given here.
+    The environment, the constraints and the seed are the run's, unless given here. `episodes` may be "auto".
+    Nothing is stored, unless `save` keeps the result in the run.
     """
-    episodes = checked("--episodes", Annotated[Count, Field(le=MAX_EVAL_EPISODES)], episodes)
+    if not (episodes := checked("--episodes", Episodes, episodes)):
+        raise InputError("--episodes cannot be 0. Give 1 or more, or auto.")
     given = {"env": env, "env_arg": env_arg, "seed": seed, "max_episode_steps": max_episode_steps}
     given |= {"constraints": constraints, "cost": cost, "limit": limit, "discount": discount, "worst": worst}
-    plan = plan_replay(
-        run, best, given | {"metric": metric, "network": network, "workers": workers}, episodes
-    )
-    num_envs = plan.num_envs
-    scorecard = Scorecard(plan.problem, plan.settings.seed, deterministic)
-    with (
-        open_workers(plan.problem, num_envs, worker_count(plan.settings.workers, num_envs)) as collect,
-        open_display(quiet) as display,
+    given |= {"metric": metric, "network": network, "workers": workers}
+    plan = plan_replay(run, best, given, episodes if isinstance(episodes, int) else MAX_EVAL_EPISODES)
+    worst = training_worst(plan.run, plan.as_trained, best)
+    scorecard = Scorecard.of(plan.problem, worst, plan.settings.seed, deterministic, episodes, plan.num_envs)
+    if not save:
+        return judge(plan, scorecard, best, quiet)
+    sources = plan.problem.sources(plan.network)
+    _require_own_problem(plan)
+    plan.run.saved_evaluations  # noqa: B018  (so that a damaged file is refused now)
+    with closing(FolderLock(plan.run.path)):
+        result = judge(plan, scorecard, best, quiet)
+        basis = basis_of(plan.run._verdicts.policies[bool(best)], plan.run.config, sources)
+        verdicts.save(plan.run.path, result, basis, sources)
+    return result
+
+
+def judge(plan: ReplayPlan, scorecard: Scorecard, best: bool, quiet: bool) -> Evaluation:
+    workers = worker_count(plan.settings.workers, plan.num_envs)
+    with open_workers(plan.problem, plan.num_envs, workers) as collect, open_display(quiet) as display:
+        return replace(play_out(scorecard, plan.actor, collect, plan.num_envs, display), best=bool(best))
+
+
+def _require_own_problem(plan: ReplayPlan) -> None:
+    config, env = plan.run.config, plan.problem.env
+    limits = [(cost.name, cost.limit, cost.discount, cost.worst) for cost in plan.as_trained]
+    if not (
+        len(limits) == len(plan.problem.costs)
+        and limits
+        == [(each["name"], each["limit"], each["discount"], each["worst"]) for each in config["constraints"]]
+        and (env.reference == config["env"] or (config["env"] is None and env.name == config["env_name"]))
+        and (stored_arguments(env.arguments), env.max_episode_steps)
+        == (config["env_arg"], config["max_episode_steps"])
+        and config.get("network") in (NOT_STORED, plan.network and reference_to(plan.network))
     ):
-        fill(scorecard, plan.actor, collect, episodes, num_envs, display)
-    return replace(scorecard.result(plan.largest_step_costs), best=bool(best))
+        raise InputError(
+            "--save keeps a verdict on the run's own environment, costs and limits, and others were given. "
+            "Leave those out, or leave out --save."
+        )

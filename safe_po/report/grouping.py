@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 _MOST_IN_A_LABEL = 3
 _LONGEST_VALUE = 28
-_SAID_FIRST = ("label", "textbook", "presets")
+_SAID_FIRST = ("out of date", "label", "textbook", "presets")
 
 
 def identity(*parts: Any) -> str:
@@ -54,7 +54,7 @@ def differences(firsts: Sequence[Record]) -> list[dict[str, Any]]:
             for key in _varying([record.settings for record in library])
             if not all(_is_default(record, key) for record in library if key in record.settings)
         ]
-        keys = sorted([*problems, *settings], key=lambda key: key not in _SAID_FIRST)
+        keys = sorted([*problems, *settings, "out of date"], key=lambda key: key not in _SAID_FIRST)
         for record in library:
             values = record.task | record.limits | record.settings
             found[id(record)] = {key: values[key] for key in keys if key in values}

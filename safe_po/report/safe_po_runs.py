@@ -10,8 +10,9 @@ from pydantic import BaseModel
 
 from safe_po.report.records import OURS, CostLog, Record, printable, require_rising
 from safe_po.runs import files
-from safe_po.runs.run import parse_evaluations
+from safe_po.runs.standing import OUT_OF_DATE, code_digest
 from safe_po.runs.table import column, parse_table, read_bytes
+from safe_po.runs.verdicts import Verdicts
 from safe_po.settings.algorithms import DEFAULTS
 from safe_po.settings.common import LearningSettings
 from safe_po.settings.fields import Finite, Share
@@ -26,6 +27,7 @@ _NEVER_DIFFER = {
     "workers",
     "tensorboard",
     "files",
+    "sources",
     "versions",
     "env_name",
     "algo_name",
@@ -64,8 +66,9 @@ class _Config(BaseModel):
     constraints: list[_Constraint]
     seed: int
     steps: int
-    eval_episodes: int
+    eval_episodes: int | str
     files: dict[str, str]
+    sources: dict[str, dict[str, str]] = {}
     versions: dict[str, Any]
 
 
@@ -76,21 +79,24 @@ def read_run(folder: Path, stored: dict[str, Any]) -> Record:
     require_rising(steps, lengths, path)
     if (column(table, "iteration", path) != np.arange(1, len(table) + 1)).any():
         raise InputError(f"{path} does not count its iterations from 1, so rows are missing. Restore it.")
-    evaluation = _evaluation(folder, config, int(steps[-1]))
+    evaluation = _evaluation(folder, stored, config, int(steps[-1]))
 
     implied = _IMPLIED | DEFAULTS.get(config.algo, {})
     implied |= {key: value for key, value in WHEN_UNSTATED.items() if key in implied}
     settings = {
         key: value for key, value in (implied | stored).items() if key not in _NEVER_DIFFER | _OF_THE_PROBLEM
     }
-    settings |= {"hidden": list(settings["hidden"]), "network": _code(settings["network"], config)}
+    settings |= {"hidden": list(settings["hidden"]), "network": _code(settings["network"], config, "network")}
     if config.algo_name:
         settings[f"code of {config.algo_name}"] = _code(config.algo, config)
+    results = (cost for result in (evaluation or {}).values() for cost in result.constraints.values())
+    if any(cost.note.startswith(OUT_OF_DATE) for cost in results):
+        settings["out of date"] = True
     settings["safe_po"] = config.versions.get("safe_po")
     settings["stopped at"] = int(steps[-1]) if steps[-1] < config.steps else None
     task = {
         "provider": config.provider,
-        "env": _code(config.env, config),
+        "env": _code(config.env, config, "env"),
         "max_episode_steps": config.max_episode_steps,
     }
     task |= {f"env_arg.{key}": value for key, value in config.env_arg.items()}
@@ -102,7 +108,7 @@ def read_run(folder: Path, stored: dict[str, Any]) -> Record:
     limits: dict[str, Any] = {}
     for each in config.constraints:
         limits |= {f"limit.{each.name}": each.limit, f"discount.{each.name}": each.discount}
-        limits[f"cost.{each.name}"] = _code(each.cost, config)
+        limits[f"cost.{each.name}"] = _code(each.cost, config, f"cost.{each.name}")
         settings |= {f"{key}.{each.name}": getattr(each, key) for key in ("worst", "gamma", "gae_lambda")}
     return Record(
         path=folder,
@@ -126,22 +132,23 @@ def read_run(folder: Path, stored: dict[str, Any]) -> Record:
     )
 
 
-def _evaluation(folder: Path, config: _Config, steps: int) -> Any:
-    path = folder / files.EVALUATION
-    if not path.exists():
+def _evaluation(folder: Path, stored: dict[str, Any], config: _Config, steps: int) -> Any:
+    path, verdicts = folder / files.EVALUATION, Verdicts(folder, stored)
+    if (evaluated_at := verdicts.final_steps) is None:
         if steps < config.steps:
             raise InputError(
                 f"It is unfinished, at {steps:,} of {config.steps:,} steps: `safe-po resume` continues it."
             )
         if config.eval_episodes:
             raise InputError(f"It is unfinished: it was trained, but has no {files.EVALUATION}.")
-        return None
-    evaluation, evaluated_at = parse_evaluations(read_bytes(path), path)
+        counted = verdicts.counted(steps)
+        return {mode: result for mode, (result, _) in counted.items()} if len(counted) == 2 else None
     if evaluated_at != steps:
         raise InputError(
             f"Its evaluation is of step {evaluated_at:,}, but {files.PROGRESS} ends at step {steps:,}, so "
             "the log was cut short or its numbers were rounded. Restore it."
         )
+    evaluation = {mode: result for mode, (result, _) in verdicts.counted(steps).items()}
     judged = {each.name: (each.limit, each.discount) for each in config.constraints}
     for result in evaluation.values():
         if {name: (cost.limit, cost.discount) for name, cost in result.constraints.items()} != judged:
@@ -162,8 +169,11 @@ def _cost_log(constraint: _Constraint, table: DataFrame, path: Path) -> CostLog:
     )
 
 
-def _code(reference: str | None, config: _Config) -> str | None:
-    """Code by its name and its file's content, so that the folder that it lay in does not matter."""
+def _code(reference: str | None, config: _Config, role: str = "") -> str | None:
+    """Code by its name and its files' content, so that the folder that it lay in does not matter."""
+    sources, own = config.sources.get(role, {}), config.files.get(reference or "")
+    if sources and list(sources.values()) != [own]:
+        return f"{references.short_name(reference or config.env_name)}@{code_digest({role: sources})[:8]}"
     if reference is None or not references.is_reference(reference):
         return reference
-    return f"{references.short_name(reference)}@{config.files.get(reference, '')[:8]}"
+    return f"{references.short_name(reference)}@{(own or '')[:8]}"

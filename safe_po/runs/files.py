@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
@@ -28,6 +28,7 @@ EPISODES = "episodes.csv"
 POLICY = "policy.safetensors"
 BEST_POLICY = "best_policy.safetensors"
 EVALUATION = "evaluation.json"
+SAVED_EVALUATIONS = "saved_evaluations.json"
 CHECKPOINT = "checkpoint.safetensors"
 LOCK = ".lock"
 ONNX = {False: "policy.onnx", True: "best_policy.onnx"}  # by whether it is of the best policy
@@ -37,7 +38,7 @@ VIDEOS = [
     for policy in ("last", "best")
     for actions in ("sampled", "deterministic")
 ]
-OF_POLICIES = (*VIDEOS, *ONNX.values())  # which go once the policy changes
+OF_POLICIES = (SAVED_EVALUATIONS, *VIDEOS, *ONNX.values())  # which go once the policy changes
 LOGS = (PROGRESS, EPISODES)
 RUN_FILES = (CHECKPOINT, EVALUATION, POLICY, BEST_POLICY, *LOGS, CONFIG)  # in the order to remove them
 MAX_ARRAY_BYTES = 2_000_000_000
@@ -59,6 +60,30 @@ def write_whole(path: Path, content: bytes, *, durable: bool = False) -> None:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def replace_together(folder: Path, contents: Mapping[str, bytes], removed: Sequence[str]) -> None:
+    """Nothing changes until every new file is whole on the disk. An interruption then waits for the rest."""
+    staged = {name: folder / f".{name}.next" for name in contents}
+
+    def commit() -> None:
+        for name in removed:
+            (folder / name).unlink(missing_ok=True)
+        for name, path in staged.items():
+            if path.exists():
+                path.replace(folder / name)
+
+    try:
+        for name, content in contents.items():
+            write_whole(staged[name], content, durable=True)
+        try:
+            commit()
+        except KeyboardInterrupt:
+            commit()
+            raise
+    finally:
+        for path in staged.values():
+            path.unlink(missing_ok=True)
 
 
 def free_path(out: Any, suffix: str, overwrite: bool) -> Path:

@@ -1,7 +1,7 @@
 """The results of an evaluation, as objects, JSON and text."""
 
 import math
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cache
 from typing import Any, Literal
 
@@ -11,7 +11,9 @@ from pydantic import TypeAdapter
 @dataclass(frozen=True, kw_only=True)
 class ReturnResult:
     mean: float
-    ci: tuple[float, float] | None  # Student's two-sided 95% interval; None for a single episode
+    ci: (
+        tuple[float, float] | None
+    )  # two-sided 95%, Student's or for 0 and 1 the binomial; None for a single episode
     values: list[float] = field(repr=False)
 
 
@@ -45,6 +47,7 @@ class Evaluation:
     mode: Literal["stochastic", "deterministic"]
     seed: int
     best: bool = False  # of the best policy inside the limits, not the last one
+    risk: float = 0.05  # that each bound was given; less where the evaluation sized itself
     diverged: int  # episodes left out of every figure, since their simulation blew up
     return_: ReturnResult
     constraints: dict[str, ConstraintResult]
@@ -102,3 +105,8 @@ def _describe(result: ConstraintResult) -> list[str]:
         else f"{100 * (result.violation_rate or 0):.3g}% of episodes were over the limit. "
         f"Assumes none can cost over {result.worst:.4g}, {source}.",
     ]
+
+
+def withheld(result: ConstraintResult, reason: str) -> ConstraintResult:
+    """With no verdict but `undecided`."""
+    return replace(result, verdict=result.verdict and "undecided", episodes_needed=None, note=reason)

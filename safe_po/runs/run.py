@@ -1,6 +1,5 @@
 """Reading a run's folder."""
 
-import json
 import shlex
 from collections.abc import Mapping
 from contextlib import suppress
@@ -12,8 +11,9 @@ from typing import TYPE_CHECKING, Any
 from safe_po.acting.policy import Policy
 from safe_po.runs import files
 from safe_po.runs.checkpoint import Checkpoint
-from safe_po.runs.results import Evaluation, evaluation_from_dict
+from safe_po.runs.results import Evaluation
 from safe_po.runs.trouble import troubles
+from safe_po.runs.verdicts import MODES, Verdicts
 from safe_po.settings.constraints import Cost
 from safe_po.settings.fields import Options
 from safe_po.settings.files import read_settings
@@ -24,7 +24,8 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 _CONFIG_KINDS: dict[str, Any] = {
-    **dict.fromkeys(("format_version", "steps", "eval_episodes"), int),
+    **dict.fromkeys(("format_version", "steps"), int),
+    "eval_episodes": int | str,
     **dict.fromkeys(("files", "versions"), dict),
     **dict.fromkeys(("algo", "env_name"), str),
     "env": str | None,
@@ -53,22 +54,24 @@ class Run:
         with suppress(InputError):  # a run need not have one
             self._best = files.read_policy(self.path / files.BEST_POLICY)
         # Read now and parsed on demand, so that a later --overwrite cannot mix two runs in one object.
-        paths = (self.path / name for name in (files.EVALUATION, files.PROGRESS))
-        self._contents = {path.name: path.read_bytes() for path in paths if path.is_file()}
+        self._verdicts, log = Verdicts(self.path, self.config), self.path / files.PROGRESS
+        self._log = log.read_bytes() if log.is_file() else b""
 
     @cached_property
     def policy(self) -> Policy:
         """The last policy."""
         return Policy(self._stored_policy.actor.with_network(self._network))
 
-    @cached_property
+    @property
     def evaluation(self) -> dict[str, Evaluation] | None:
-        """The final evaluation under "stochastic" and "deterministic", or None if this policy has none."""
-        path = self.path / files.EVALUATION
-        if path.name not in self._contents:
-            return None
-        results, steps = parse_evaluations(self._contents[path.name], path)
-        return results if steps == self._stored_policy.steps else None
+        """Those that count, under "stochastic" and "deterministic", or None if this policy lacks one."""
+        counted = self._verdicts.counted(self._stored_policy.steps)
+        return {mode: result for mode, (result, _) in counted.items()} if len(counted) == len(MODES) else None
+
+    @property
+    def saved_evaluations(self) -> list[Evaluation]:
+        """All that `evaluate(save=True)` has kept, in order."""
+        return self._verdicts.saved()
 
     @cached_property
     def progress(self) -> "DataFrame":
@@ -76,7 +79,7 @@ class Run:
         from safe_po.runs.table import column, parse_table
 
         path = self.path / files.PROGRESS
-        table = parse_table(self._contents.get(path.name, b""), path)
+        table = parse_table(self._log, path)
         for name in ("steps", "return", *(name for name in table if name.startswith("cost."))):
             column(table, name, path)
         return table
@@ -91,7 +94,12 @@ class Run:
         unjudged = ["No verdict, since the policy was not evaluated: `safe-po eval` gives one."]
         if (done := self._stored_policy.steps) < self.config["steps"]:
             unjudged.append(f"It stopped at step {done:,}: safe-po resume {shlex.quote(str(self.path))}")
-        verdicts = map(str, self.evaluation.values()) if self.evaluation else unjudged
+        counted = self._verdicts.counted(self._stored_policy.steps)
+        verdicts = [str(result) for result, _ in counted.values()] or unjudged
+        if saved := len(self.saved_evaluations):
+            verdicts.append(
+                f"Saved evaluations: {saved}. Only the first of a mode can settle an open verdict."
+            )
         return "\n".join([*verdicts, *self._troubles(), *self._advice(), f"Run: {self.path}"])
 
     def __repr__(self) -> str:
@@ -164,7 +172,8 @@ def finished_run(folder: Path) -> Run | None:
         trained = run._stored_policy.steps
         # Without an evaluation, only the checkpoint shows that all of the last iteration was written.
         if trained >= run.config["steps"] and (
-            run.evaluation or (not run.config["eval_episodes"] and checkpointed_steps(folder) == trained)
+            run._verdicts.final_steps == trained
+            or (not run.config["eval_episodes"] and checkpointed_steps(folder) == trained)
         ):
             return run
     return None
@@ -173,16 +182,6 @@ def finished_run(folder: Path) -> Run | None:
 def checkpointed_steps(folder: Path) -> int:
     path = folder / files.CHECKPOINT
     return Checkpoint.read(path).steps if path.exists() else 0
-
-
-def parse_evaluations(content: bytes, path: Path) -> tuple[dict[str, Evaluation], int]:
-    """Each mode's evaluation, and the step of the policy that was evaluated."""
-    try:
-        stored = json.loads(content)
-        modes = ("stochastic", "deterministic")
-        return {mode: evaluation_from_dict(stored[mode]) for mode in modes}, int(stored["steps"])
-    except (ValueError, KeyError, TypeError) as error:
-        raise InputError(f"{path} is damaged. `safe-po eval` judges the policy afresh.") from error
 
 
 def read_config(folder: Path) -> Options:

@@ -1,6 +1,8 @@
 """Writing a run's folder."""
 
 import csv
+import hashlib
+import io
 import json
 import math
 import os
@@ -17,6 +19,9 @@ from safe_po.runs.checkpoint import Checkpoint
 from safe_po.runs.lock import FolderLock, require_writable
 from safe_po.runs.results import Evaluation
 from safe_po.runs.run import read_config
+from safe_po.runs.standing import file_hash
+from safe_po.runs.verdicts import final_content
+from safe_po.settings.relocation import with_relative_places
 from safe_po.system.errors import InputError, SafePOError
 
 Existing = Literal["refuse", "replace", "continue"]  # what becomes of a run that the folder holds
@@ -30,7 +35,8 @@ class RunWriter:
         self._lock: FolderLock | None = None
         self._board: tensorboard.Board | None = None
         self._rows = dict.fromkeys(files.LOGS, 0)
-        self._best_policy = b""
+        self._policy = self._best_policy = b""
+        self._ends: dict[str, int] = {}  # where each log of a continued run is to be cut
         self._has_begun = False
         self.has_policy, self.continues = False, existing == "continue"
         if config["tensorboard"]:
@@ -49,39 +55,33 @@ class RunWriter:
         return Checkpoint.read(self.path / files.CHECKPOINT)
 
     def rewind(self, checkpoint: Checkpoint, policy: bytes) -> None:
-        """Put the folder back as it was at `checkpoint`, whose policy is given."""
-        with self._writing():
-            ends = {name: _end_of_rows(self.path / name, rows) for name, rows in checkpoint.rows.items()}
-            self._has_begun = self.has_policy = True
-            self._rows, self._best_policy = dict(checkpoint.rows), checkpoint.best_policy
-            self._remove(files.EVALUATION, *files.OF_POLICIES)
-            self._replace(files.POLICY, policy)
-            if self._best_policy:
-                self._replace(files.BEST_POLICY, self._best_policy)
-            else:
-                self._remove(files.BEST_POLICY)
-            for name, end in ends.items():
-                os.truncate(self.path / name, end)
-            self._write_config_and_open_board()
-            if self._board:
-                with (self.path / files.PROGRESS).open(encoding="utf-8", newline="") as file:
-                    for row in csv.DictReader(file):
-                        self._board.record({key: float(value or "nan") for key, value in row.items()})
+        """Go on from `checkpoint`, whose policy is given. The folder goes back only at the next record."""
+        self._ends = {name: _end_of_rows(self.path / name, rows) for name, rows in checkpoint.rows.items()}
+        self._rows, self._best_policy = dict(checkpoint.rows), checkpoint.best_policy
+        self._policy, self.has_policy = policy, True
 
     def record(self, row: Mapping[str, float], episodes: Mapping[str, Array], policy: bytes) -> None:
+        tables: dict[str, list[Iterable[Any]]] = {
+            files.EPISODES: list(zip(*(column.tolist() for column in episodes.values()), strict=True)),
+            files.PROGRESS: [["" if math.isnan(value) else value for value in row.values()]],
+        }
         with self._writing():
-            if not self._has_begun:
-                self._begin()
-                self._append(files.PROGRESS, [row.keys()])
-                self._append(files.EPISODES, [episodes.keys()])
-            self._replace(files.POLICY, policy)
-            self.has_policy = True
-            self._append(files.EPISODES, zip(*(column.tolist() for column in episodes.values()), strict=True))
-            self._append(files.PROGRESS, [["" if math.isnan(value) else value for value in row.values()]])
-            self._rows[files.EPISODES] += len(episodes["steps"])
-            self._rows[files.PROGRESS] += 1
+            if self._has_begun:
+                self._replace(files.POLICY, policy)
+            else:
+                self._begin(policy, {files.EPISODES: episodes.keys(), files.PROGRESS: row.keys()})
+            for name, rows in tables.items():
+                with (self.path / name).open("ab") as file:
+                    file.write(_as_csv(rows))
+                self._rows[name] += len(rows)
             if self._board:
                 self._board.record(row)
+
+    def settle(self) -> None:
+        """Put the folder as it should be, if a continued run had nothing left to train."""
+        if not self._has_begun:
+            with self._writing():
+                self._begin(self._policy, {})
 
     def record_best(self, actor: Actor, steps: int) -> None:
         self._best_policy = files.policy_bytes(actor, steps, {})
@@ -96,9 +96,8 @@ class RunWriter:
             files.write_whole(self.path / files.CHECKPOINT, content, durable=True)
 
     def record_evaluations(self, results: Sequence[Evaluation], steps: int) -> None:
-        content = {"steps": steps} | {result.mode: result.to_dict() for result in results}
         with self._writing():
-            self._replace(files.EVALUATION, json.dumps(content).encode())
+            self._replace(files.EVALUATION, final_content(self.path, self.config, results, steps))
 
     def close(self) -> None:
         if self._board:
@@ -124,29 +123,32 @@ class RunWriter:
                 "or replace it with --overwrite."
             )
 
-    def _begin(self) -> None:
+    def _begin(self, policy: bytes, headers: Mapping[str, Iterable[str]]) -> None:
+        """The one moment at which the folder's earlier content goes."""
         self.claim()
-        self._has_begun = True
-        self._remove(*files.RUN_FILES, *files.OF_POLICIES)
-        self._write_config_and_open_board()
-
-    def _write_config_and_open_board(self) -> None:
-        content = json.dumps(self.config, indent=2).encode() + b"\n"
-        files.write_whole(self.path / files.CONFIG, content, durable=True)
+        config = json.dumps(with_relative_places(dict(self.config), self.path), indent=2) + "\n"
+        contents = {files.CONFIG: config.encode()}
+        contents |= {} if self._ends else {name: _as_csv([header]) for name, header in headers.items()}
+        contents |= {files.BEST_POLICY: self._best_policy} if self._best_policy else {}
+        contents[files.POLICY] = policy
+        kept = {*contents, *((files.CHECKPOINT, *files.LOGS) if self._ends else ())}
+        if self._ends and file_hash(self.path / files.POLICY) == hashlib.sha256(policy).hexdigest():
+            kept.update(files.OF_POLICIES)
+        files.replace_together(
+            self.path, contents, [name for name in (*files.RUN_FILES, *files.OF_POLICIES) if name not in kept]
+        )
+        self._has_begun = self.has_policy = True
+        for name, end in self._ends.items():
+            os.truncate(self.path / name, end)
         tensorboard.remove_events(self.path)
         if self.config["tensorboard"]:
             self._board = tensorboard.Board(self.path)
-
-    def _append(self, name: str, rows: Iterable[Iterable[Any]]) -> None:
-        with (self.path / name).open("a", encoding="utf-8", newline="") as file:
-            csv.writer(file, lineterminator="\n").writerows(rows)
+            with (self.path / files.PROGRESS).open(encoding="utf-8", newline="") as file:
+                for row in csv.DictReader(file):
+                    self._board.record({key: float(value or "nan") for key, value in row.items()})
 
     def _replace(self, name: str, content: bytes) -> None:
         files.write_whole(self.path / name, content)
-
-    def _remove(self, *names: str) -> None:
-        for name in names:
-            (self.path / name).unlink(missing_ok=True)
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
@@ -156,6 +158,12 @@ class RunWriter:
             raise SafePOError(
                 f"Cannot write to {self.path}: {error.strerror}. Free some space, or choose another --out."
             ) from error
+
+
+def _as_csv(rows: Iterable[Iterable[Any]]) -> bytes:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(rows)
+    return text.getvalue().encode()
 
 
 def _end_of_rows(log: Path, rows: int) -> int:

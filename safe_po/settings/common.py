@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, PlainValidator, TypeAdapter
 
 from safe_po.settings.fields import (
     Count,
@@ -27,6 +27,16 @@ def _widths(value: Any) -> Any:
     return [width for part in parts for width in str(part).replace(",", " ").split()]
 
 
+def _count_or_auto(value: Any) -> int | str:
+    if str(value).strip().lower() == "auto":
+        return "auto"
+    try:
+        return TypeAdapter(Annotated[Whole, Field(ge=0, le=MAX_EVAL_EPISODES)]).validate_python(value)
+    except ValueError:
+        raise ValueError(f"it should be auto, or a whole number up to {MAX_EVAL_EPISODES}") from None
+
+
+Episodes = Annotated[int | str, PlainValidator(_count_or_auto)]
 LogStd = Annotated[Finite, Field(ge=-10, le=3)]
 LogStdOrNone = Annotated[LogStd | None, BeforeValidator(none_if_named)]
 Widths = Annotated[
@@ -42,8 +52,8 @@ class RunSettings:
     device: str = setting("cpu", "the learner's torch device; rollouts stay on the CPU")
     textbook: bool = setting(False, "turn off every departure from the algorithm's paper")
     presets: bool = setting(True, "take a built-in task's preset")
-    eval_episodes: Annotated[Whole, Field(ge=0, le=MAX_EVAL_EPISODES)] = setting(
-        100, "episodes for each final verdict; 0 skips them"
+    eval_episodes: Episodes = setting(
+        "auto", "episodes for each final verdict; auto plays what the limits need, and 0 skips them"
     )
     max_episode_steps: Annotated[Count, Field(le=1_000_000)] | None = setting(
         None, "time limit of an episode (default: the environment's own)"

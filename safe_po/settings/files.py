@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from safe_po.settings.fields import Options
+from safe_po.settings.relocation import relocated
 from safe_po.system.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # a file of version 1 lacks some keys, and reads as it is
 MAX_FILE_BYTES = 1_000_000
 # A run whose config.json lacks one of these settings ran with this value, whatever the default is.
 WHEN_UNSTATED = {"final_log_std": None, "early_margins": 1.0}
@@ -38,12 +39,12 @@ def read_settings(path: Path) -> Options:
     if len(settings) < len(content):
         raise InputError(f"{path} gives one setting twice, in different spellings. Keep one.")
     require_format(path, settings.get("format_version", FORMAT_VERSION))
-    return settings
+    return relocated(settings, path.parent) if "format_version" in settings else settings
 
 
 def require_format(path: Path, version: Any) -> None:
-    if version != FORMAT_VERSION:
+    if version not in range(1, FORMAT_VERSION + 1):
         raise InputError(
-            f"{path} has format version {version!r}, and this safe_po reads version {FORMAT_VERSION}. "
+            f"{path} has format version {version!r}, and this safe_po reads up to {FORMAT_VERSION}. "
             "Upgrade safe_po, or restore the file if it was edited."
         )

@@ -10,7 +10,17 @@ from safe_po.settings.fields import NEW_NAMES, field_names, shown
 from safe_po.system.errors import InputError, suggest
 
 # In config.json, but no settings.
-RECORDS = {"format_version", "algo_name", "algo_settings", "env_name", "provider", "files", "versions"}
+RECORDS = {
+    "format_version",
+    "algo_name",
+    "algo_settings",
+    "env_name",
+    "provider",
+    "files",
+    "versions",
+    "sources",
+    "earlier_code",
+}
 _OF_COMMANDS = {"help", "command", "config", "callback", "seeds", "dry_run", "name"}
 
 _PLAIN_OPTIONS = (

@@ -15,6 +15,7 @@ from safe_po.runs.lock import FolderLock
 from safe_po.runs.run import read_config
 from safe_po.sweeps.job import Job
 from safe_po.sweeps.local import Event, RunProcess, recipe_of
+from safe_po.system import paths
 from safe_po.system.errors import SafePOError, SafePOWarning
 
 _SECONDS_BETWEEN_COPIES = 5.0
@@ -62,9 +63,9 @@ def write_copy(folder: Path, copy: Copy) -> None:
 
 
 class NodeRun:
-    def __init__(self, bundle: Bundle, recipe: bytes, so_far: Copy) -> None:
+    def __init__(self, bundle: Bundle, recipe: bytes, home: Path, so_far: Copy) -> None:
         self._root = bundle.unpack()
-        folder = Path(self._root.name, ".run")
+        folder = paths.here(home)  # so that the user's files lie where they do relative to it at home
         write_copy(folder, so_far)
         self._process, self._reader = RunProcess(recipe, str(folder)), FolderReader(folder)
         self._copied: float | None = None
@@ -111,7 +112,12 @@ class RayRunner:
             warnings.warn(message, SafePOWarning, stacklevel=1)
         recipe, lock = recipe_of(job, workers), FolderLock(job.folder)
         actor = self._cluster.start(
-            NodeRun, self._bundle, recipe, FolderReader(job.folder).read(), cores=workers
+            NodeRun,
+            self._bundle,
+            recipe,
+            job.folder.resolve(),
+            FolderReader(job.folder).read(),
+            cores=workers,
         )
         self._running[actor.call.remote("next_events")] = _Remote(job, actor, lock)
 

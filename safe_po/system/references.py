@@ -92,12 +92,15 @@ def file_hash(reference: str) -> str | None:
     return hashlib.sha256(Path(file).read_bytes()).hexdigest() if file else None
 
 
-def warn_of_changes(hashes: Mapping[str, str], in_use: Iterable[object]) -> None:
-    """Warn of any code in use whose file differs from when `hashes` were stored."""
+def warn_of_changes(hashes: Mapping[str, str], in_use: Iterable[object]) -> bool:
+    """Warn of any code in use whose file differs from when `hashes` were stored, and say if any did."""
+    has_warned = False
     for reference in map(reference_to, in_use):
         if reference and reference in hashes and file_hash(reference) != hashes[reference]:
             message = f"The file of {reference} has changed since that run, so results may differ."
             warnings.warn(message, SafePOWarning, stacklevel=1)
+            has_warned = True
+    return has_warned
 
 
 def _is_file(source: str) -> bool:

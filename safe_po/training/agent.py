@@ -25,6 +25,7 @@ from safe_po.system.references import INFO_PREFIX
 from safe_po.system.threads import one_torch_thread
 from safe_po.training.assembly import build_learner
 from safe_po.training.checkpoints import Checkpoints
+from safe_po.training.judging import final_scorecards
 from safe_po.training.log import Log
 from safe_po.training.loop import iterations
 
@@ -87,12 +88,10 @@ class Agent:
         self._checkpoints = Checkpoints(self._learner, self._log, self._writer)
         self._actor = self._learner.actor()
         self._batch: list[Rollout] = []
-        self._scorecards = [
-            Scorecard(plan.problem, plan.run.seed, deterministic) for deterministic in (False, True)
-        ]
+        self._scorecards: list[Scorecard] = []
         self._rng = self._stream()
-        if self._is_trained and not plan.run.eval_episodes:
-            self._finish()
+        if self._is_trained:
+            self._begin_judging()
 
     @property
     def phase(self) -> Literal["training", "stochastic", "deterministic", "done"]:
@@ -155,7 +154,9 @@ class Agent:
             wanted = min(self._plan.learning.batch_size, self._plan.run.steps - self._log.steps)
             if sum(len(each.obs) for each in self._batch) >= wanted:
                 row = self._learn()
-        if self._is_trained and self._scorecards[-1].episodes == self._plan.run.eval_episodes:
+        if row and self._is_trained:
+            self._begin_judging()
+        elif self._is_trained and self._scorecards[-1].episodes == self._scorecards[-1].wanted:
             self._finish()
         return row
 
@@ -187,12 +188,16 @@ class Agent:
         return np.random.default_rng((self._plan.run.seed, Stream.TRAINING, self._log.iteration))
 
     def _scorecard(self) -> Scorecard:
-        return self._scorecards[self._scorecards[0].episodes == self._plan.run.eval_episodes]
+        return next(each for each in self._scorecards if each.episodes < each.wanted)
+
+    def _begin_judging(self) -> None:
+        self._scorecards = final_scorecards(self._plan, self._writer)
+        if not self._scorecards:
+            self._finish()
 
     def _finish(self) -> None:
-        if self._plan.run.eval_episodes:
-            results = [scorecard.result(self._log.largest_step_costs) for scorecard in self._scorecards]
-            self._writer.record_evaluations(results, self._log.steps)
+        if self._scorecards:
+            self._writer.record_evaluations([each.result() for each in self._scorecards], self._log.steps)
         self.close()
         if not self._plan.quiet:
             print(self.run, file=sys.stderr)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -28,7 +29,7 @@ NOISE_LOWERED_BY = (
 
 
 class Estimate(NamedTuple):
-    batch: Batch
+    batch: Callable[[], Batch]  # not yet built, so that the critics need not wait for the policy's pass
     inputs: Tensor  # the critics'
     values: Array  # what they gave
     targets: Array  # what they should have given
@@ -59,7 +60,7 @@ class Learner:
             )
         settings = self.settings
         self.scaler.update(rollout.obs, progress)
-        batch, inputs, values, targets, taken = self.estimate(rollout, progress, rng)
+        build, inputs, values, targets, taken = self.estimate(rollout, progress, rng)
         passes = (
             minibatches(len(inputs), settings.critic_minibatch, rng) for _ in range(settings.critic_epochs)
         )
@@ -67,7 +68,7 @@ class Learner:
         # The critics and the policy share nothing that changes, and the workers' cores are idle meanwhile.
         with ThreadPoolExecutor(1, initializer=torch.set_num_threads, initargs=(1,)) as pool:
             fitting = pool.submit(self.critics.fit, inputs, targets, rows, settings.critic_lr, taken)
-            metrics = self.algorithm.update(batch) | self._diagnostics(batch, values, targets)
+            metrics = self.algorithm.update(batch := build()) | self._diagnostics(batch, values, targets)
             fitting.result()
         if not np.isfinite(flat_parameters(self.policy)).all():
             raise SafePOError("An update made the policy's weights NaN. Lower --lr, or rescale the rewards.")
@@ -95,8 +96,8 @@ class Learner:
         advantages = estimate_advantages(
             rollout, values, final_values[:, 0], self.settings, costs, action_values
         )
-        batch = build_batch(
-            rollout, self.policy, obs, advantages, costs, self.largest_step_costs, progress, rng
+        batch = partial(
+            build_batch, rollout, self.policy, obs, advantages, costs, self.largest_step_costs, progress, rng
         )
         return Estimate(
             batch, inputs, values if action_values is None else action_values, values + advantages, taken

@@ -12,8 +12,7 @@ import numpy as np
 
 from safe_po.cluster.pool import open_ray_workers
 from safe_po.evaluation.exact import impossible, proven_conflict
-from safe_po.evaluation.sampled import fill
-from safe_po.evaluation.scorecard import Scorecard
+from safe_po.evaluation.sampled import play_out
 from safe_po.planning.plan import Plan
 from safe_po.planning.resuming import is_done, plan_resume, plan_run
 from safe_po.rollout.collector import Collect
@@ -23,6 +22,7 @@ from safe_po.runs.writer import RunWriter
 from safe_po.settings.constraints import Constraint
 from safe_po.system.display import Display, open_display
 from safe_po.system.errors import InputError, SafePOWarning
+from safe_po.training.judging import final_scorecards
 from safe_po.training.log import Log
 
 Callback = Callable[[dict[str, float]], object]
@@ -138,10 +138,8 @@ def _train_and_judge(
             if isinstance(answer, bool | np.bool_) and not answer:
                 checkpoints.save()
                 break
-    if plan.run.eval_episodes:
-        scorecards = [
-            Scorecard(plan.problem, plan.run.seed, deterministic) for deterministic in (False, True)
-        ]
-        for scorecard in scorecards:
-            fill(scorecard, learner.actor(), collect, plan.run.eval_episodes, plan.learning.num_envs, display)
-        writer.record_evaluations([each.result(log.largest_step_costs) for each in scorecards], log.steps)
+    actor, num_envs = learner.actor(), plan.learning.num_envs
+    if results := [
+        play_out(each, actor, collect, num_envs, display) for each in final_scorecards(plan, writer)
+    ]:
+        writer.record_evaluations(results, log.steps)

@@ -47,7 +47,7 @@ def test_the_predicted_change_of_episode_cost_is_the_real_one(horizon, discount)
     learner, rollout = first_rollout(
         "cpo", env, 2000, limit=7, discount=discount, cost_gae_lambda=0, log_std=-1
     )
-    batch = learner.estimate(rollout, 0, RNG)[0]
+    batch = learner.estimate(rollout, 0, RNG).batch()
     shift = 0.2
     moved = Gaussian(batch.old.mean + shift * np.exp(-1), batch.old.log_std)
     real = (norm.cdf(shift) - 0.5) * (discount ** np.arange(horizon)).sum()

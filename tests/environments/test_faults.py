@@ -91,7 +91,7 @@ def test_an_id_with_a_module_and_no_version_is_the_latest_and_is_stored_with_it(
         "import gymnasium\nfrom toys import Reach as Maze\n"
         "for n in (1, 2): gymnasium.register(f'Maze-v{n}', Maze, kwargs={'horizon': n})\n"
     )
-    with pytest.warns(SafePOWarning, match="mazes:Maze-v2, not the factory Maze"):
+    with pytest.warns(SafePOWarning, match=r"mazes:Maze-v2, not the factory Maze"):
         run = quick("run", "trpo", "mazes:Maze")
     assert (run.config["env"], set(run.progress["length"])) == ("mazes:Maze-v2", {2})
 
@@ -107,7 +107,7 @@ def test_arguments_that_json_would_change_arrive_as_given_and_again_later(given)
     quick("run", "trpo", "grid.py:make", env_arg=given)
     assert set(safe_po.resume("run", steps=800, quiet=True).progress["cost.cost"]) == {2}
     assert safe_po.evaluate("run", episodes=1).constraints["cost"].mean == 2
-    with pytest.raises(InputError, match="cannot store the set in .*'hazards'"):
+    with pytest.raises(InputError, match=r"cannot store the set in .*'hazards'"):
         quick("other", "trpo", "grid.py:make", env_arg={"hazards": {2, 3}})
 
 

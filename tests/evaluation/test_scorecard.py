@@ -12,10 +12,10 @@ from toys import Scripted
 
 def test_a_safe_mean_action_with_unsafe_samples():
     env = Scripted(lambda env: {"cost": abs(env.action[0]) > 0.7})
-    run = quick("run", "trpo", env, limit=1, steps=200, final_log_std="none")
+    run = quick("run", "trpo", env, limit=1, steps=200, final_log_std="none", eval_episodes=100)
     verdicts = {mode: result.constraints["cost"].verdict for mode, result in run.evaluation.items()}
     assert verdicts == {"stochastic": "not met", "deterministic": "met"}
-    assert safe_po.evaluate(run, episodes=8, deterministic=True, workers=1) == run.evaluation["deterministic"]
+    assert safe_po.evaluate(run, deterministic=True, workers=1) == run.evaluation["deterministic"]
 
 
 def test_a_cost_never_seen_is_undecided_until_its_worst_is_declared():

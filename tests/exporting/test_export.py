@@ -12,7 +12,7 @@ from gymnasium.vector.utils import batch_space
 from torch import nn
 
 from helpers import quick
-from safe_po import InputError, export, load_policy
+from safe_po import InputError, SafePOError, export, load_policy
 from safe_po.cli import main
 from toys import HOPPER, Reach, Scripted, Shows
 
@@ -85,13 +85,16 @@ def test_float64_serves_an_observation_that_float32_cannot_hold():
         act(export(run, float64=True), {"observation": obs}), run.policy.act(obs), atol=1e-5
     )
     assert np.ptp(run.policy.act(obs)) > 0.01
+    with pytest.raises(SafePOError, match=r"not written.*--float64"):
+        export(run, out="single.onnx")
+    assert not Path("single.onnx").exists()
 
 
 def test_the_command_prints_the_verdict_of_the_policy_that_it_wrote(capfd):
     run = quick("run", env=HOPPER)
     assert main(["export", "run"]) == 0
     printed = capfd.readouterr()
-    assert (printed.err, "Sampled" in printed.out) == ("", False)
+    assert ("warning" in printed.err, "Sampled" in printed.out) == (False, False)
     assert str(run.evaluation["deterministic"]) in printed.out
     assert "observation: float32 [batch, 11]" in printed.out
     stored = onnx.load("run/policy.onnx")
@@ -122,8 +125,9 @@ def test_another_network_is_judged_afresh():
         return nn.Sequential(nn.Linear(1, 4), activation)
 
     run = quick("run", "trpo", network=network(nn.Tanh()))
-    assert export("run", network=network(nn.ReLU()), quiet=True).evaluation.episodes == 100
-    assert export(run).evaluation == run.evaluation["deterministic"]
+    trained = pytest.approx(run.evaluation["deterministic"].return_.values, rel=1e-5)
+    assert export("run", network=network(nn.ReLU()), quiet=True).evaluation.return_.values != trained
+    assert export(run).evaluation.return_.values == trained
 
 
 def test_a_policy_that_cannot_be_judged_says_so():
@@ -146,3 +150,14 @@ def test_missing_packages_are_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "onnxscript", None)
     with pytest.raises(InputError, match="pip install onnxscript"):
         export("run")
+
+
+def test_the_stamp_is_earned_by_the_file_itself():
+    # Rounding to float32 is far too small to refuse, and yet it decides this cost.
+    bound = 0.1
+    space = Box(np.array([bound]), np.array([bound + 1e-12]), dtype=np.float64)
+    env = Scripted(lambda env: {"cost": abs(env.action[0] - bound) > 1e-10}, action_space=space)
+    run = quick("run", "trpo", env, limit=10, worst=20, eval_episodes=40)
+    assert run.evaluation["deterministic"].constraints["cost"].verdict == "met"
+    (stamp,) = onnx.load(export(run).path).metadata_props
+    assert json.loads(stamp.value)["verdicts"]["cost"]["verdict"] == "not met"

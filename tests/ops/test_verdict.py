@@ -76,3 +76,21 @@ def test_the_return_interval_is_students():
     sample = np.array([1.0, 2.0, 4.0, 9.0])
     assert mean_interval(sample) == pytest.approx(tuple(stats.ttest_1samp(sample, 0).confidence_interval()))
     assert mean_interval(sample[:1]) is None
+
+
+@pytest.mark.parametrize("risk", [0.05, 0.0025])
+@pytest.mark.parametrize("name", COSTS)
+def test_large_samples_get_the_bounds_of_the_exact_recurrence(name, risk, monkeypatch):
+    rng = np.random.default_rng(0)
+    costs = np.concatenate([COSTS[name](rng) for _ in range(3)])
+    found = [judge(costs, 25, worst, risk) for worst in (0, 1e4)]
+    monkeypatch.setattr("safe_po.ops.verdict._MOST_BY_RECURRENCE", 999)
+    for ours, exact in zip(found, (judge(costs, 25, worst, risk) for worst in (0, 1e4)), strict=True):
+        assert (ours.lower, ours.upper) == pytest.approx((exact.lower, exact.upper), rel=1e-6)
+
+
+def test_a_smaller_risk_gives_that_quantile():
+    rng = np.random.default_rng(0)
+    sample = rng.gamma(2, 10, 30)
+    means = rng.dirichlet(np.ones(31), 200_000) @ np.append(sample, 150)
+    assert (means > upper_bound(sample, 150, 0.0025)).mean() == pytest.approx(0.0025, abs=0.0004)

@@ -100,7 +100,7 @@ def test_an_instance_with_the_right_outputs_is_used_as_it_is_and_left_unchanged(
 def test_an_own_network_learns_under_the_scaling_that_it_acted_under_and_is_frozen_early():
     learner, rollout = first_rollout(env=Scripted(offset=3), network=lambda: nn.Linear(1, 1), log_std=-6)
     learner.scaler.update(rollout.obs, 0)
-    batch = learner.estimate(rollout, 0, np.random.default_rng(0))[0]
+    batch = learner.estimate(rollout, 0, np.random.default_rng(0)).batch()
     assert (batch.old.mean - batch.actions).abs().max() < 0.02
     for progress, shift, mean in [(0.0, 0, 12.5), (0.3, 100, 12.5)]:
         rollout.obs[:] += shift

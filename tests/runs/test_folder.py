@@ -29,7 +29,7 @@ def test_a_stored_run_of_format_1_opens_whole(stored):
     again = safe_po.evaluate(stored, episodes=4, deterministic=True, workers=1)
     assert again.return_.mean == pytest.approx(run.evaluation["deterministic"].return_.mean, rel=0.2)
     replayed = safe_po.train(config=stored / "config.json", out="replayed", quiet=True)
-    settings = {key: value for key, value in run.config.items() if key != "versions"}
+    settings = {key: value for key, value in run.config.items() if key not in ("versions", "format_version")}
     assert {key: replayed.config[key] for key in settings} == settings
 
 
@@ -92,7 +92,7 @@ def test_loading_imports_nothing_that_the_run_names(stored):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("config.json", '{"format_version": 2}', "format version 2.*Upgrade"),
+        ("config.json", '{"format_version": 3}', "format version 3.*Upgrade"),
         ("config.json", '{"format_version": 1', "not valid JSON"),
         ("config.json", '{"algo": "CPO"}', "not written by safe_po"),
         ("policy.safetensors", "half", "policy.safetensors is missing or damaged"),

@@ -1,0 +1,126 @@
+"""A run's stored evaluations, each as it stands now, and which of them counts."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from safe_po.runs import files
+from safe_po.runs.results import Evaluation, evaluation_from_dict, withheld
+from safe_po.runs.standing import Standing, basis_of, file_hash, standing
+from safe_po.settings.relocation import relocated, with_relative_places
+from safe_po.system.errors import InputError, SafePOError
+from safe_po.system.sources import Sources
+
+MODES = ("stochastic", "deterministic")
+
+
+class Verdicts:
+    """Read at once, so that a later --overwrite cannot mix two runs. The code is checked at each use."""
+
+    def __init__(self, folder: Path, config: Mapping[str, Any]) -> None:
+        self._folder, self._config = folder, config
+        self.policies = {False: file_hash(folder / files.POLICY), True: file_hash(folder / files.BEST_POLICY)}
+        stored = (folder / name for name in (files.EVALUATION, files.SAVED_EVALUATIONS))
+        self._contents = {path.name: path.read_bytes() for path in stored if path.is_file()}
+
+    @property
+    def final_steps(self) -> int | None:
+        """Of the policy that training's own evaluation is of, if there is one."""
+        return self._final[0] if self._final else None
+
+    def final_standing(self) -> Standing:
+        basis = self._final[1] if self._final else None
+        return standing(basis, self.policies[False], self._config, self._config.get("sources", {}))
+
+    def saved(self) -> list[Evaluation]:
+        return [_as_it_stands(result, status) for result, status in self._checked_saved()]
+
+    def counted(self, steps: int, best: bool = False) -> dict[str, tuple[Evaluation, Standing]]:
+        """By mode. No rule here lets a user try again until the answer is `met`.
+
+        A `not met` that stands always counts. Otherwise the final evaluation does, unless it is undecided
+        or out of date: then the first that was saved does.
+        """
+        saved = [each for each in self._checked_saved() if each[0].best == best and each[1].stands]
+        finals = self._final[2] if self._final and self.final_steps == steps and not best else []
+        counted = {}
+        for mode in MODES:
+            final = [(result, self.final_standing()) for result in finals if result.mode == mode]
+            later = [each for each in saved if each[0].mode == mode]
+            broken = [each for each in final + later if each[1].stands and _says(each[0], "not met")]
+            decided = [each for each in final if each[1].stands and not _says(each[0], "undecided")]
+            for result, status in (broken + decided + later + final)[:1]:
+                counted[mode] = _as_it_stands(result, status), status
+        return counted
+
+    def _checked_saved(self) -> list[tuple[Evaluation, Standing]]:
+        return [
+            (result, standing(basis, self.policies[result.best], self._config, sources))
+            for result, basis, sources in self._saved
+        ]
+
+    @cached_property
+    def _final(self) -> tuple[int, Any, list[Evaluation]] | None:
+        if files.EVALUATION not in self._contents:
+            return None
+        try:
+            stored = json.loads(self._contents[files.EVALUATION])
+            basis = stored.get("basis") and {
+                key: stored["basis"][key] for key in ("policy", "env", "costs", "code")
+            }
+            return int(stored["steps"]), basis, [evaluation_from_dict(stored[mode]) for mode in MODES]
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
+            path = self._folder / files.EVALUATION
+            raise InputError(f"{path} is damaged. `safe-po eval` judges the policy afresh.") from error
+
+    @cached_property
+    def _saved(self) -> list[tuple[Evaluation, Any, dict[str, Sources]]]:
+        try:
+            entries = (
+                relocated(each, self._folder)
+                for each in json.loads(self._contents.get(files.SAVED_EVALUATIONS, "[]"))
+            )
+            return [
+                (evaluation_from_dict(each["evaluation"]), each["basis"], each["sources"]) for each in entries
+            ]
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
+            raise InputError(
+                f"{self._folder / files.SAVED_EVALUATIONS} is damaged. Restore it, or remove it."
+            ) from error
+
+
+def final_content(
+    folder: Path, config: Mapping[str, Any], results: Sequence[Evaluation], steps: int
+) -> bytes:
+    basis = basis_of(file_hash(folder / files.POLICY), config, config["sources"])
+    return json.dumps(
+        {"steps": steps, "basis": basis} | {each.mode: each.to_dict() for each in results}
+    ).encode()
+
+
+def save(folder: Path, result: Evaluation, basis: dict[str, Any], sources: dict[str, Sources]) -> None:
+    """The caller holds the folder's lock."""
+    path = folder / files.SAVED_EVALUATIONS
+    entry = with_relative_places({"basis": basis, "sources": sources, "evaluation": result.to_dict()}, folder)
+    try:
+        entries = json.loads(path.read_bytes()) if path.exists() else []
+        files.write_whole(path, json.dumps([*entries, entry]).encode())
+    except OSError as error:
+        raise SafePOError(f"Cannot write {path}: {error.strerror}. Free some space.") from error
+
+
+def _says(result: Evaluation, verdict: str) -> bool:
+    return any(cost.verdict == verdict for cost in result.constraints.values())
+
+
+def _as_it_stands(result: Evaluation, status: Standing) -> Evaluation:
+    constraints = {
+        name: replace(cost, note="\n".join(filter(None, (cost.note, status.note))))
+        if status.stands
+        else withheld(cost, status.note)
+        for name, cost in result.constraints.items()
+    }
+    return replace(result, constraints=constraints)

@@ -1,0 +1,42 @@
+"""The most that an episode may cost, as far as a run's training shows."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from safe_po.ops.worst import lasting_worst
+from safe_po.runs import files
+from safe_po.runs.run import Run
+from safe_po.settings.constraints import CostSpec
+from safe_po.system.errors import InputError
+
+
+def training_worst(run: Run, costs: Sequence[CostSpec], best: bool = False) -> dict[str, float]:
+    """For those of `costs` that the run trained on. A declared worst case serves if the log is gone."""
+    from safe_po.runs.table import column, parse_table
+
+    path, stored = run.path / files.EPISODES, run._stored(best)
+    worst = {cost.name: stored.largest_step_costs[cost.name] for cost in costs}
+    if not path.is_file():
+        for cost in (cost for cost in costs if cost.worst is None and cost.limit is not None):
+            raise InputError(
+                f"{path} is missing, and a verdict needs the costs that training saw. Restore it, or declare "
+                f"the most that an episode can cost with --worst {cost.name}=B."
+            )
+        return worst
+    table, trained = (
+        parse_table(path.read_bytes(), path),
+        {each["name"]: each for each in run.config["constraints"]},
+    )
+    steps = column(table, "steps", path, whole=False)
+    for cost in costs:
+        is_as_logged = trained[cost.name]["discount"] in (cost.discount, 1)
+        values = column(
+            table, f"{'cost' if is_as_logged else 'cost_undiscounted'}.{cost.name}", path, whole=False
+        )
+        # The best policy is an earlier one, so what was forgotten after it counts too.
+        for end in {stored.steps if best else math.inf, math.inf}:
+            if (rows := np.isfinite(values) & (steps <= end)).any():
+                worst[cost.name] = max(worst[cost.name], lasting_worst(steps[rows], values[rows]))
+    return worst
