@@ -8,6 +8,7 @@ import gymnasium
 from gymnasium import wrappers
 
 from safe_po.system.errors import InputError
+from safe_po_envs.bridge.client import SafetyGymnasiumEnv
 from safe_po_envs.step import as_number, five_values
 
 _Env = gymnasium.Env[Any, Any]
@@ -22,7 +23,9 @@ def wrappers_of(env: _Env) -> Iterator[gymnasium.Wrapper[Any, Any, Any, Any]]:
 
 
 def time_limit(env: _Env) -> int | None:
-    limits = (each._max_episode_steps for each in wrappers_of(env) if isinstance(each, wrappers.TimeLimit))
+    limits = [each._max_episode_steps for each in wrappers_of(env) if isinstance(each, wrappers.TimeLimit)]
+    if isinstance(env.unwrapped, SafetyGymnasiumEnv):  # its TimeLimit is in the other process
+        limits.append(env.unwrapped.horizon)
     return min(limits, default=None)
 
 

@@ -264,7 +264,10 @@ def test_code_may_move_and_a_warm_starts_source_may_go_but_an_edit_is_told():
         file.write("# edited\n")
     with pytest.warns(SafePOWarning, match=r"the file of .*costs\.py:push changed"):
         run = quick("run", cost="new/costs.py:push", resume=True)
-    assert outcome("run") == outcome("whole")
+    assert outcome("run")[:-1] == outcome("whole")[:-1]
+    ours, theirs = (json.loads(outcome(folder)[-1]) for folder in ("run", "whole"))
+    assert ours.pop("basis") != theirs.pop("basis")  # each records the code that it judged
+    assert ours == theirs
     assert Path(run.config["init"]).name == "source"
     assert safe_po.evaluate("run", episodes=2, workers=1).constraints["push"].limit == 5
 

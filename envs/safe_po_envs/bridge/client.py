@@ -119,7 +119,7 @@ class SafetyGymnasiumEnv(gymnasium.Env[Any, Any], EzPickle):
         about = bridge.ask("make", self._handle, name, arguments)
         self._bridge: _Bridge | None = bridge
         self.observation_space, self.action_space = _space(about["observations"]), _space(about["actions"])
-        self._max_episode_steps: int = about["horizon"]
+        self.horizon: int = about["horizon"]
         self.render_mode = arguments.get("render_mode")
         self._diverged = False
         self.dt: float | None = None
