@@ -116,11 +116,16 @@ class Scorecard:
 
     def _is_worth_another_look(self) -> bool:
         if (
-            len(self._columns()[0]) < self.episodes
+            self.problem.facts.seeding == "repeated"
+            or len(self._columns()[0]) < self.episodes
             or self._steps / self.episodes * self._looks[1].episodes > MAX_STEPS
         ):
             return False
-        return any(result.episodes_needed for result in self._judged().values())
+        # A count of events can land exactly on the limit, where no number of episodes can be forecast.
+        return any(
+            result.episodes_needed or result.mean == result.limit != max(result.values)
+            for result in self._judged().values()
+        )
 
 
 def judge_constraint(

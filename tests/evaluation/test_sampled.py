@@ -7,7 +7,7 @@ import pytest
 from gymnasium.spaces import Discrete
 
 import safe_po
-from benchmarks.verdicts import CASES, share_met
+from benchmarks.verdicts import CASES, TRAINING_EPISODES, Case, share_met
 from helpers import quick
 from safe_po import Agent, Constraint, InputError, SafePOWarning
 from safe_po.evaluation import sizing
@@ -121,3 +121,9 @@ def test_a_share_of_none_has_an_interval_that_the_sample_supports():
 
 def test_the_simulation_sees_a_met_where_there_is_room_and_none_where_there_is_not():
     assert [share_met(CASES["steady"], share, "auto", trials=5) for share in (0.8, 1.2)] == [1, 0]
+
+
+def test_a_first_look_that_lands_exactly_on_the_limit_is_not_the_last():
+    costs = itertools.chain([0] * TRAINING_EPISODES, [1] * 4, itertools.repeat(0))  # 4 in the first 400
+    case = Case(lambda rng, count, mean: np.fromiter(costs, float, count), limit=0.01, worst=1.0)
+    assert share_met(case, 1.0, "auto", trials=1) == 1
