@@ -140,7 +140,7 @@ def judge_constraint(
     known = max((value for value in (spec.worst, seen_in_training) if value is not None), default=-np.inf)
     judgement = judge(values, spec.limit, known, risk)
     verdict, mean, count = judgement.verdict, float(values.mean()), len(values)
-    notes = []
+    needed, notes = judgement.episodes_needed, []
     if verdict == "not met" and spec.limit is not None:
         notes.append(f"The mean is {mean - spec.limit:.4g} over the limit.")
     if not values.any():
@@ -158,7 +158,10 @@ def judge_constraint(
     if spec.worst is not None and judgement.worst > spec.worst:
         notes.append(f"A cost of {judgement.worst:.4g} was seen, over the declared worst of {spec.worst:g}.")
     if verdict == "met" and spec.worst is None and count < _FEW_EPISODES:
-        notes.append(f"Under {_FEW_EPISODES} episodes may miss the worst, so this is less than 95% sure.")
+        verdict, needed = "undecided", _FEW_EPISODES
+        notes.append(
+            f"So few episodes may miss the worst. Play {needed} or more, or declare --worst {spec.name}=B."
+        )
     if diverged and verdict == "met":
         verdict = "undecided"
         notes.append("Episodes that diverged cannot count as safe.")
@@ -170,7 +173,7 @@ def judge_constraint(
         verdict=verdict,
         worst=judgement.worst,
         worst_declared=judgement.worst == spec.worst,
-        episodes_needed=judgement.episodes_needed,
+        episodes_needed=needed,
         note="\n".join(notes),
         discount=spec.discount,
         undiscounted_mean=float(undiscounted.mean()),

@@ -72,12 +72,12 @@ def test_a_terminal_gets_a_live_bar():
 def test_stdout_is_json_even_if_a_cost_prints(workers, capfd):
     assert main(["train", "--algo", "cpo", *SMALL, *cost("chatty"), "--workers", "1"]) == 0
     assert "printed" not in capfd.readouterr().out
-    assert main(["eval", "run", "--json", "--episodes", "5", "--deterministic", "--workers", workers]) == 0
+    assert main(["eval", "run", "--json", "--episodes", "30", "--deterministic", "--workers", workers]) == 0
     out, err = capfd.readouterr()
     result = json.loads(out)
     assert "printed by Python" in err
     assert "printed by C" in err
-    assert (result["episodes"], result["mode"]) == (5, "deterministic")
+    assert (result["episodes"], result["mode"]) == (30, "deterministic")
     assert result["return"]["ci"][0] < result["return"]["mean"] < result["return"]["ci"][1]
     chatty = result["constraints"]["chatty"]
     assert chatty["ci"][0] < chatty["mean"] <= chatty["ci"][1]

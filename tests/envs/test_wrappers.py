@@ -175,7 +175,9 @@ def test_a_function_sees_the_same_steps_as_a_wrapper_and_as_a_constraint():
 
 def test_stacked_costs_are_limited_by_name():
     limits = {"cost": 900, "walls": 5}
-    run = quick("run", env=stacked, cost="info:walls", limit=limits, max_episode_steps=10, steps=200)
+    run = quick(
+        "run", env=stacked, cost="info:walls", limit=limits, max_episode_steps=10, steps=200, eval_episodes=30
+    )
     verdicts = {name: result.verdict for name, result in run.evaluation["stochastic"].constraints.items()}
     assert verdicts == {"cost": "met", "walls": "not met"}
 

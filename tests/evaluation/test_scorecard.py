@@ -36,10 +36,14 @@ def test_what_training_saw_bounds_the_worst_of_that_cost_alone():
     assert other.constraints["cost"].worst == 1
 
 
-def test_a_verdict_from_few_episodes_says_that_it_is_less_sure():
+def test_few_episodes_earn_no_met_unless_the_worst_is_declared():
     run = quick("run", "trpo", limit=50)
-    assert "less than 95% sure" in str(run)
-    assert "less than 95% sure" not in str(safe_po.evaluate(run, episodes=30, workers=1))
+    assert "Play 30 or more, or declare --worst cost=B" in str(run)
+    verdicts = [
+        safe_po.evaluate(run, workers=1, **given).constraints["cost"].verdict
+        for given in ({"episodes": 29}, {"episodes": 30}, {"episodes": 8, "worst": 20})
+    ]
+    assert verdicts == ["undecided", "met", "met"]
 
 
 def judged(values, undiscounted=None, diverged=0):

@@ -21,9 +21,9 @@ def torque(step):
     return float(abs(step.action).max() > 0.8)
 
 run = safe_po.train("cpo", env="HalfCheetah-v5", steps=400, max_episode_steps=25, seed=0, out="runs/torque",
-                    workers=2, eval_episodes=4,
+                    workers=2, eval_episodes=30,
                     constraints=[safe_po.Constraint("torque", limit=50, cost=torque)])
-assert safe_po.evaluate(run, episodes=4) == run.evaluation["stochastic"]
+assert safe_po.evaluate(run, episodes=30) == run.evaluation["stochastic"]
 print(safe_po.load_policy("runs/torque").act([0.1] * 17).tolist())
 """
 
@@ -54,9 +54,8 @@ def test_the_logs_hold_each_batch_unsmoothed():
 
 
 def test_a_discounted_cost_is_labelled_and_is_the_one_judged():
-    run = quick(
-        "run", env=Scripted(lambda env: {"cost": 1.0}, horizon=100), limit=70, discount=0.99, margin=0
-    )
+    env = Scripted(lambda env: {"cost": 1.0}, horizon=100)
+    run = quick("run", env=env, limit=70, discount=0.99, margin=0, eval_episodes=30)
     first, result = run.progress.iloc[0], run.evaluation["stochastic"].constraints["cost"]
     assert (first["cost.cost"], first["cost_undiscounted.cost"]) == pytest.approx((63.4, 100), abs=0.01)
     assert first["tightening.cost"] == 0  # the solver sees it inside the limit
