@@ -105,8 +105,8 @@ def test_factories_of_one_name_are_different_environments():
 
 
 def test_a_watched_cost_does_not_part_rivals():
-    quick("runs/a", "cpo", limit=50)
-    quick("runs/b", "trpo", limit={"cost": 50}, cost="info:second")
+    quick("runs/a", "cpo", limit=50, eval_episodes=30)
+    quick("runs/b", "trpo", limit={"cost": 50}, cost="info:second", eval_episodes=30)
     assert sorted(group.rank for group in compare("runs").groups) == [1, 2]
 
 
