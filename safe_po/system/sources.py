@@ -38,7 +38,7 @@ def sources_of(code: Iterable[Any]) -> Sources:
 
 def present_hash(name: str) -> str | None:
     """None if the file cannot be read. Nothing is run, and a clone's other line ends change nothing."""
-    file = paths.here(Path(name.removesuffix(_DEFINITIONS)))
+    file = paths.here(Path(file_of(name)))
     with suppress(OSError):
         if file.is_file() and file.stat().st_size <= MAX_BYTES:
             content = file.read_bytes().replace(b"\r\n", b"\n")
