@@ -12,7 +12,7 @@ import numpy as np
 
 from safe_po import Constraint, Step
 from safe_po.planning.training import make_plan
-from safe_po.rollout.collector import Request
+from safe_po.rollout.request import Request
 from safe_po.rollout.workers import open_workers
 from safe_po.training.assembly import build_learner
 from safe_po_envs.bridge import catalogue, install

@@ -14,7 +14,7 @@ from unittest.mock import patch
 import numpy as np
 
 from safe_po.planning.training import make_plan
-from safe_po.rollout.collector import Request
+from safe_po.rollout.request import Request
 from safe_po.rollout.workers import open_workers
 from safe_po.system.threads import one_torch_thread
 from safe_po.training.assembly import build_learner

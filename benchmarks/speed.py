@@ -38,7 +38,7 @@ def bare_loop(task: str, start: float) -> float:
     while time.perf_counter() - began < BARE_SECONDS:
         for action in blocks[done % len(blocks)]:
             controls[:] = action
-            mujoco.mj_step(model, data, robot.frame_skip)
+            mujoco.mj_step(model, data, robot.rules.frame_skip)
         if falls:
             mujoco.mj_resetData(model, data)
         done += 1

@@ -15,7 +15,8 @@ from safe_po.evaluation.scorecard import Scorecard
 from safe_po.ops import Array
 from safe_po.ops.worst import lasting_worst
 from safe_po.planning.training import make_plan
-from safe_po.rollout.collector import Request, Rollout
+from safe_po.rollout.request import Request
+from safe_po.rollout.rollout import Rollout
 from safe_po.system.display import Display
 
 TRAINING_EPISODES = 2000

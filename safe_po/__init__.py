@@ -10,6 +10,7 @@ from safe_po.system.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from safe_po.acting.policy import Policy
+    from safe_po.environments.batch_costs import batch_cost
     from safe_po.exporting.export import Export, export
     from safe_po.nets.categorical import CategoricalPolicy
     from safe_po.nets.gaussian import GaussianPolicy, SquashedGaussianPolicy
@@ -48,6 +49,7 @@ __all__ = [
     "SquashedGaussianPolicy",
     "Step",
     "Sweep",
+    "batch_cost",
     "compare",
     "evaluate",
     "export",
@@ -63,6 +65,7 @@ __all__ = [
 # Imported on first use, so that `--help` and the workers start without the heavy libraries.
 _HOMES = {
     "safe_po.system.errors": ("InputError", "SafePOError", "SafePOWarning"),
+    "safe_po.environments.batch_costs": ("batch_cost",),
     "safe_po.replay.evaluate": ("evaluate",),
     "safe_po.nets.categorical": ("CategoricalPolicy",),
     "safe_po.nets.gaussian": ("GaussianPolicy", "SquashedGaussianPolicy"),

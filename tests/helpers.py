@@ -9,7 +9,7 @@ import psutil
 
 import safe_po
 from safe_po.planning.training import make_plan
-from safe_po.rollout.collector import Request
+from safe_po.rollout.request import Request
 from safe_po.rollout.workers import open_workers
 from safe_po.training.assembly import build_learner
 from toys import Reach

@@ -1,4 +1,4 @@
-"""The definitions that the built-in tasks and the wrappers share. Every array has a row per simulation."""
+"""The definitions that the built-in tasks and the wrappers share: for numbers, arrays and compiled code."""
 
 import math
 from numbers import Real
@@ -9,6 +9,7 @@ import numpy as np
 from safe_po_envs.robots import Array
 
 STARTS = ("origin", "circle")
+MOTION_KEYS = ("x_position", "x_velocity", "y_position", "y_velocity", "distance_from_origin")
 _UNITS = {"threshold": "m/s", "radius": "m", "wall": "m"}
 
 
@@ -24,39 +25,36 @@ def checked_argument(name: str, value: Any) -> Any:
     return float(value)
 
 
-def measured_velocity(velocity: Array, planar: bool) -> Array:
+def measured_velocity(vx: Any, vy: Any, planar: bool) -> Any:
     """The speed in the plane, or else the signed velocity along x."""
-    if not planar:
-        return velocity[:, 0]
-    return np.hypot(velocity[:, 0], velocity[:, 1]) if velocity.shape[1] > 1 else np.abs(velocity[:, 0])
+    return np.hypot(vx, vy) if planar else vx
 
 
-def velocity_cost(measured: Array, threshold: float | None) -> Array:
-    """1 strictly above the threshold; with no threshold, the speed itself."""
-    return np.abs(measured) if threshold is None else (measured > threshold).astype(np.float64)
+def velocity_cost(measured: Any, threshold: float) -> Any:
+    """1 strictly above the threshold; if that is NaN, the speed itself."""
+    return np.abs(measured) if math.isnan(threshold) else 1.0 * (measured > threshold)
 
 
-def circle_reward(position: Array, velocity: Array, radius: float) -> Array:
-    (x, y), (vx, vy) = position.T, velocity.T
+def circle_reward(x: Any, y: Any, vx: Any, vy: Any, radius: float) -> Any:
     return (x * vy - y * vx) / (1 + np.abs(np.hypot(x, y) - radius))
 
 
-def wall_cost(position: Array, wall: float) -> Array:
-    return (np.abs(position[:, 0]) > wall).astype(np.float64)
+def wall_cost(x: Any, wall: float) -> Any:
+    return 1.0 * (np.abs(x) > wall)
 
 
-def whereabouts(position: Array, heading: Array) -> Array:
+def whereabouts(x: Any, y: Any, heading: Any) -> tuple[Any, Any, Any, Any]:
     """What a circle task adds to an observation: x, y, and how far the origin lies ahead and to the left.
 
     The last two follow from the rest, but Ant does not learn to work them out within a million steps.
     """
-    (x, y), cos, sin = position.T, np.cos(heading), np.sin(heading)
-    return np.column_stack((x, y, -x * cos - y * sin, x * sin - y * cos))
+    cos, sin = np.cos(heading), np.sin(heading)
+    return x, y, -x * cos - y * sin, x * sin - y * cos
 
 
-def yaw(quaternions: Array) -> Array:
-    """The direction in the plane of each body's own x axis."""
-    w, x, y, z = quaternions.T
+def yaw(quaternion: Array) -> float:
+    """The direction in the plane of a body's own x axis."""
+    w, x, y, z = quaternion[0], quaternion[1], quaternion[2], quaternion[3]
     return np.arctan2(2 * (w * z + x * y), 1 - 2 * (y * y + z * z))
 
 
@@ -67,10 +65,6 @@ def start_position(start: str, radius: float, rng: np.random.Generator) -> Array
     return radius * np.array([math.cos(angle), math.sin(angle)])
 
 
-def motion_infos(position: Array, velocity: Array, /, **columns: Array) -> list[dict[str, Any]]:
-    """Each simulation's `info`: `columns`, then where it is and how it moves."""
-    columns.update(x_position=position[:, 0], x_velocity=velocity[:, 0])
-    if position.shape[1] == 2:
-        columns.update(y_position=position[:, 1], y_velocity=velocity[:, 1])
-        columns["distance_from_origin"] = np.hypot(position[:, 0], position[:, 1])
-    return [dict(zip(columns, row, strict=True)) for row in np.array(list(columns.values())).T.tolist()]
+def motion(x: Any, y: Any, vx: Any, vy: Any) -> tuple[Any, Any, Any, Any, Any]:
+    """The values of MOTION_KEYS."""
+    return x, vx, y, vy, np.hypot(x, y)

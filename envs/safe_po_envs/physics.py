@@ -1,6 +1,6 @@
-"""Many MuJoCo simulations of one robot."""
+"""Loading and watching MuJoCo simulations."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib.resources import files
 from typing import Any
@@ -9,7 +9,7 @@ import mujoco
 import numpy as np
 
 from safe_po_envs.bridge.client import SafetyGymnasiumEnv
-from safe_po_envs.robots import Array, Robot, State
+from safe_po_envs.robots import Array, Robot
 
 _UNSTABLE = slice(int(mujoco.mjtWarning.mjWARN_BADQPOS), int(mujoco.mjtWarning.mjWARN_BADQACC) + 1)
 
@@ -59,55 +59,3 @@ def compute_contact_forces(model: Any, data: Any) -> None:
     """`mj_step` leaves cfrc_ext zero. Safety-Gymnasium's tasks compute it themselves."""
     if isinstance(model, mujoco.MjModel):
         mujoco.mj_rnePostConstraint(model, data)
-
-
-class Simulations:
-    """One MjData per environment. Calls take the indices to act on, and answer with a row for each."""
-
-    def __init__(self, robot: Robot, count: int, contact_forces: bool) -> None:
-        self.robot = robot
-        self.model = load_model(robot)
-        self.data = [mujoco.MjData(self.model) for _ in range(count)]
-        self.dt: float = self.model.opt.timestep * robot.frame_skip
-        self._contact_forces = contact_forces or "cfrc_ext" in robot.fields
-        # Attribute access on MjData is slow, so take each view once.
-        self._views = {
-            name: [getattr(data, name)[None] for data in self.data]
-            for name in ("qpos", "qvel", *robot.fields)
-        }
-        self._controls = [data.ctrl for data in self.data]
-        self._instabilities = [instability_counts(data) for data in self.data]
-
-    def reset(self, index: int, rng: np.random.Generator) -> None:
-        """Draws in Gymnasium's order, so that one seed gives one start in both."""
-        noise, model = self.robot.reset_noise, self.model
-        mujoco.mj_resetData(model, self.data[index])
-        qpos = model.qpos0 + rng.uniform(-noise, noise, model.nq)
-        if self.robot.normal_reset_speeds:
-            qvel = noise * rng.standard_normal(model.nv)
-        else:
-            qvel = rng.uniform(-noise, noise, model.nv)
-        self.set_state(index, qpos, qvel)
-
-    def set_state(self, index: int, qpos: Array, qvel: Array) -> None:
-        data = self.data[index]
-        data.qpos[:] = qpos
-        data.qvel[:] = qvel
-        mujoco.mj_forward(self.model, data)
-
-    def step(self, indices: Sequence[int], actions: Array) -> None:
-        # No mj_forward afterwards: the -v4 rewards use body positions that lag by one substep.
-        controls = actions.astype(np.float64)
-        for row, index in enumerate(indices):
-            self._controls[index][:] = controls[row]
-            mujoco.mj_step(self.model, self.data[index], self.robot.frame_skip)
-            if self._contact_forces:
-                mujoco.mj_rnePostConstraint(self.model, self.data[index])
-
-    def read(self, indices: Sequence[int]) -> State:
-        return {
-            name: np.concatenate([views[index] for index in indices]) for name, views in self._views.items()
-        }
-
-    def diverged(self, indices: Sequence[int]) -> list[bool]:
-        return [any(self._instabilities[index].tolist()) for index in indices]

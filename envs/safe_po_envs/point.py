@@ -1,26 +1,21 @@
 """The circle task of a kinematic point, which turns and then advances."""
 
-from collections.abc import Sequence
-from functools import partial
-
 import numpy as np
 from gymnasium.spaces import Box
 
 from safe_po_envs import costs
-from safe_po_envs.batch import Outcome
+from safe_po_envs.batch import Outcome, TaskEnvs, task_outcome
 from safe_po_envs.robots import Array
 
 _MAX_ACTION = np.array([1.0, 0.25], np.float32)  # the advance in metres, and the turn in radians
 
 
 def _observe(poses: Array) -> Array:
-    heading = poses[:, 2]
-    return np.column_stack((costs.whereabouts(poses[:, :2], heading), np.cos(heading), np.sin(heading)))
+    x, y, heading = poses.T
+    return np.column_stack((*costs.whereabouts(x, y, heading), np.cos(heading), np.sin(heading)))
 
 
-class PointEnvs:
-    horizon: int | None = None
-
+class PointEnvs(TaskEnvs):
     def __init__(self, count: int, contact_forces: bool, *, radius: float, wall: float, start: str) -> None:
         self._radius, self._wall, self._start = radius, wall, start
         self._poses = np.zeros((count, 3))  # x, y and the heading
@@ -38,26 +33,13 @@ class PointEnvs:
     def refresh(self, index: int) -> Array:
         return _observe(self._poses[[index]])[0]
 
-    def step(self, indices: Sequence[int], actions: Array) -> Outcome:
+    def step(self, indices: Array, actions: Array) -> Outcome:
         advance, turn = np.minimum(np.maximum(actions, -_MAX_ACTION), _MAX_ACTION).T
         poses = self._poses[indices]
         poses[:, 2] += turn
         velocity = advance[:, None] * np.column_stack((np.cos(poses[:, 2]), np.sin(poses[:, 2])))
         poses[:, :2] += velocity
-        self._poses[indices], position = poses, poses[:, :2]
-        cost, never = costs.wall_cost(position, self._wall), [False] * len(indices)
-        return Outcome(
-            obs=_observe(poses),
-            reward=costs.circle_reward(position, velocity, self._radius),
-            terminated=never,
-            truncated=never,
-            diverged=never,
-            costs={"cost": cost},
-            infos=partial(costs.motion_infos, position, velocity, cost=cost),
-        )
-
-    def physics(self, index: int) -> tuple[None, None, None]:
-        return None, None, None
-
-    def close(self) -> None:
-        """Points hold nothing but memory."""
+        self._poses[indices], (x, y, _), (vx, vy) = poses, poses.T, velocity.T
+        columns = {"cost": costs.wall_cost(x, self._wall)}
+        columns.update(zip(costs.MOTION_KEYS, costs.motion(x, y, vx, vy), strict=True))
+        return task_outcome(_observe(poses), costs.circle_reward(x, y, vx, vy, self._radius), columns)

@@ -1,137 +1,108 @@
-"""Gymnasium's `-v4` robots, as array code. Every array has one row per simulation."""
+"""Gymnasium's `-v4` robots, as figures."""
 
-from collections.abc import Callable, Mapping
+import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
-State = Mapping[str, Array]  # MjData fields by name
+
+# Which point of a robot is taken for its position.
+ROOT_X, ROOT_XY, TORSO, MASS_CENTRE = range(4)
 
 
-def _joints(state: State, hidden: int, speed_cap: float | None = None) -> Array:
-    """Joint positions without the first `hidden`, which say where the robot is, then joint speeds."""
-    speeds = state["qvel"]
-    if speed_cap is not None:
-        speeds = np.minimum(np.maximum(speeds, -speed_cap), speed_cap)
-    return np.concatenate((state["qpos"][:, hidden:], speeds), axis=1)
+class Rules(NamedTuple):
+    """What a step needs to know of a robot. Each field keeps its type, so all robots share compiled code."""
 
-
-_HUMANOID_SENSES = ("cinert", "cvel", "qfrc_actuator", "cfrc_ext")
-
-
-def _humanoid_observation(state: State) -> Array:
-    senses = [state[name].reshape(len(state[name]), -1) for name in _HUMANOID_SENSES]
-    return np.concatenate((_joints(state, hidden=2), *senses), axis=1)
-
-
-def _root_x(state: State, masses: Array) -> Array:
-    return state["qpos"][:, :1]
-
-
-def _root_xy(state: State, masses: Array) -> Array:
-    return state["qpos"][:, :2]
-
-
-def _torso_xy(state: State, masses: Array) -> Array:
-    return state["xpos"][:, 1, :2]  # body 0 is the world
-
-
-def _mass_centre_xy(state: State, masses: Array) -> Array:
-    return (state["xipos"][:, :, :2] * masses[:, None]).sum(axis=1) / masses.sum()
-
-
-# On one simulation's plain floats, these tests take a fraction of the time of their array forms.
-
-
-def _hopper_upright(qpos: list[float], qvel: list[float]) -> bool:
-    return qpos[1] > 0.7 and abs(qpos[2]) < 0.2 and max(map(abs, qpos[2:] + qvel)) < 100
-
-
-def _walker_upright(qpos: list[float], qvel: list[float]) -> bool:
-    return 0.8 < qpos[1] < 2.0 and abs(qpos[2]) < 1.0
-
-
-def _ant_upright(qpos: list[float], qvel: list[float]) -> bool:
-    return 0.2 <= qpos[2] <= 1.0
-
-
-def _humanoid_upright(qpos: list[float], qvel: list[float]) -> bool:
-    return 1.0 < qpos[2] < 2.0
+    frame_skip: int
+    hidden: int  # the first joint positions say where the robot is, and are not observed
+    followed: int
+    control_weight: float
+    forward_weight: float = 1.0
+    alive_bonus: float = 0.0
+    speed_cap: float = math.inf  # on the joint speeds observed
+    senses: bool = False  # it also observes inertias, body velocities and forces
+    # It falls unless the first position observed, its height, lies strictly within these…
+    heights: tuple[float, float] = (-math.inf, math.inf)
+    tilt: float = math.inf  # …the next position within this of zero…
+    bound: float = math.inf  # …and all later positions and every speed within this
 
 
 @dataclass(frozen=True, kw_only=True)
 class Robot:
     xml: str
-    frame_skip: int
-    observe: Callable[[State], Array]
-    position: Callable[[State, Array], Array]
-    upright: Callable[[list[float], list[float]], bool] | None = None  # None for a robot that cannot fall
-    fields: tuple[str, ...] = ()  # what `observe` and `position` read besides qpos and qvel
-    forward_weight: float = 1.0
-    control_weight: float
-    alive_bonus: float = 0.0
+    rules: Rules
     reset_noise: float
     normal_reset_speeds: bool = False
     reward_keys: Mapping[str, str] = field(default_factory=dict)  # info key -> reward term
 
-    def fallen(self, state: State) -> list[bool]:
-        if self.upright is None:
-            return [False] * len(state["qpos"])
-        return [not upright for upright in map(self.upright, state["qpos"].tolist(), state["qvel"].tolist())]
+
+def position(followed: int, qpos: Array, xpos: Array, xipos: Array, masses: Array) -> tuple[float, float]:
+    """x and y. `xpos` and `xipos` are flat."""
+    if followed == TORSO:
+        return xpos[3], xpos[4]  # body 0 is the world
+    if followed == MASS_CENTRE:
+        x = y = total = 0.0
+        for body, mass in enumerate(masses):
+            x, y, total = x + mass * xipos[3 * body], y + mass * xipos[3 * body + 1], total + mass
+        return x / total, y / total
+    return qpos[0], qpos[1] if followed == ROOT_XY else 0.0
 
 
 HOPPER = Robot(
     xml="hopper.xml",
-    frame_skip=4,
-    observe=partial(_joints, hidden=1, speed_cap=10.0),
-    position=_root_x,
-    upright=_hopper_upright,
-    control_weight=1e-3,
-    alive_bonus=1.0,
+    rules=Rules(
+        frame_skip=4,
+        hidden=1,
+        followed=ROOT_X,
+        control_weight=1e-3,
+        alive_bonus=1.0,
+        speed_cap=10.0,
+        heights=(0.7, math.inf),
+        tilt=0.2,
+        bound=100.0,
+    ),
     reset_noise=5e-3,
 )
 HALF_CHEETAH = Robot(
     xml="half_cheetah.xml",
-    frame_skip=5,
-    observe=partial(_joints, hidden=1),
-    position=_root_x,
-    control_weight=0.1,
+    rules=Rules(frame_skip=5, hidden=1, followed=ROOT_X, control_weight=0.1),
     reset_noise=0.1,
     normal_reset_speeds=True,
     reward_keys={"reward_run": "forward", "reward_ctrl": "control"},
 )
 WALKER = Robot(
     xml="walker2d.xml",
-    frame_skip=4,
-    observe=partial(_joints, hidden=1, speed_cap=10.0),
-    position=_root_x,
-    upright=_walker_upright,
-    control_weight=1e-3,
-    alive_bonus=1.0,
+    rules=Rules(
+        frame_skip=4,
+        hidden=1,
+        followed=ROOT_X,
+        control_weight=1e-3,
+        alive_bonus=1.0,
+        speed_cap=10.0,
+        heights=(0.8, 2.0),
+        tilt=1.0,
+    ),
     reset_noise=5e-3,
 )
 SWIMMER = Robot(
     xml="swimmer.xml",
-    frame_skip=4,
-    observe=partial(_joints, hidden=2),
-    position=_root_xy,
-    control_weight=1e-4,
+    rules=Rules(frame_skip=4, hidden=2, followed=ROOT_XY, control_weight=1e-4),
     reset_noise=0.1,
     reward_keys={"forward_reward": "forward", "reward_fwd": "forward", "reward_ctrl": "control"},
 )
 ANT = Robot(
     xml="ant.xml",
-    frame_skip=5,
-    observe=partial(_joints, hidden=2),
-    position=_torso_xy,
-    upright=_ant_upright,
-    fields=("xpos",),
-    control_weight=0.5,
-    alive_bonus=1.0,
+    rules=Rules(
+        frame_skip=5,
+        hidden=2,
+        followed=TORSO,
+        control_weight=0.5,
+        alive_bonus=1.0,
+        heights=(math.nextafter(0.2, 0), math.nextafter(1.0, 2)),  # both ends are allowed
+    ),
     reset_noise=0.1,
     normal_reset_speeds=True,
     reward_keys={
@@ -143,14 +114,16 @@ ANT = Robot(
 )
 HUMANOID = Robot(
     xml="humanoid.xml",
-    frame_skip=5,
-    observe=_humanoid_observation,
-    position=_mass_centre_xy,
-    upright=_humanoid_upright,
-    fields=("xipos", "ctrl", *_HUMANOID_SENSES),
-    forward_weight=1.25,
-    control_weight=0.1,
-    alive_bonus=5.0,
+    rules=Rules(
+        frame_skip=5,
+        hidden=2,
+        followed=MASS_CENTRE,
+        control_weight=0.1,
+        forward_weight=1.25,
+        alive_bonus=5.0,
+        senses=True,
+        heights=(1.0, 2.0),
+    ),
     reset_noise=1e-2,
     reward_keys={
         "forward_reward": "forward",

@@ -1,4 +1,4 @@
-"""A built-in task as a Gymnasium environment: the same array code, with one environment."""
+"""A built-in task as a Gymnasium environment: the same code, with one environment."""
 
 from functools import partial
 from typing import Any
@@ -33,11 +33,15 @@ class TaskEnv(gymnasium.Env[Array, Array]):
         if np.shape(action) != self.action_space.shape:
             raise ValueError(f"expected an action of shape {self.action_space.shape}, not {np.shape(action)}")
         self._envs.refresh(0)  # the caller may have moved the robot since the last step
-        outcome = self._envs.step([0], np.asarray(action)[None])
+        actions = np.asarray(action)[None]
+        if isinstance(self.action_space, gymnasium.spaces.Box) and actions.dtype != np.float32:
+            actions = actions.astype(np.float64)  # compiled code takes these two
+        outcome = self._envs.step(np.zeros(1, np.int64), actions)
         info = outcome.infos()[0]
         if outcome.diverged[0]:
             return outcome.obs[0], 0.0, True, False, info | {"cost": 1.0, "diverged": True}
-        return self._observation(outcome.obs[0]), float(outcome.reward[0]), outcome.terminated[0], False, info
+        reward, terminated = float(outcome.reward[0]), bool(outcome.terminated[0])
+        return self._observation(outcome.obs[0]), reward, terminated, False, info
 
     def _observation(self, flat: Array) -> Array:
         return gymnasium.spaces.unflatten(self.observation_space, flat)

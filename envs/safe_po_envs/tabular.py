@@ -1,12 +1,11 @@
 """A finite constrained problem, as tables and as environments that play it."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from gymnasium.spaces import Discrete, MultiDiscrete
 
-from safe_po_envs.batch import Outcome
+from safe_po_envs.batch import Outcome, TaskEnvs, task_outcome
 from safe_po_envs.robots import Array
 
 
@@ -21,10 +20,8 @@ class Tables:
     horizon: int
 
 
-class TabularEnvs:
+class TabularEnvs(TaskEnvs):
     """The observation is (state, step), since the best policy under a horizon depends on both."""
-
-    horizon: int | None = None
 
     def __init__(self, tables: Tables, count: int, contact_forces: bool) -> None:
         self._tables = tables
@@ -45,31 +42,19 @@ class TabularEnvs:
         self._draws[index] = rng.random(self._tables.horizon)
         return self.refresh(index)
 
-    def set_state(self, index: int, qpos: Array, qvel: Array) -> None:
-        raise ValueError("a tabular task has no positions or velocities to set")
-
     def refresh(self, index: int) -> Array:
         return self._observations[self._states[index], self._times[index]].copy()
 
-    def step(self, indices: Sequence[int], actions: Array) -> Outcome:
-        tables, rows = self._tables, np.array(indices)
+    def step(self, indices: Array, actions: Array) -> Outcome:
+        tables, rows = self._tables, indices
         states, times = self._states[rows], self._times[rows]
         reached = (self._cumulative[states, actions] <= self._draws[rows, times, None]).sum(axis=1)
         self._states[rows], self._times[rows] = reached, times + 1
-        signals, never = tables.signals[states, actions, reached], [False] * len(rows)
-        return Outcome(
-            obs=self._observations[reached, times + 1],
-            reward=signals[:, 0],
+        signals = tables.signals[states, actions, reached]
+        return task_outcome(
+            self._observations[reached, times + 1],
+            signals[:, 0],
+            dict(zip(tables.names, signals[:, 1:].T, strict=True)),
             # The step is part of the state, so the horizon is a true end and nothing bootstraps past it.
-            terminated=(tables.ends[reached] | (times + 1 == tables.horizon)).tolist(),
-            truncated=never,
-            diverged=never,
-            costs=dict(zip(tables.names, signals[:, 1:].T, strict=True)),
-            infos=lambda: [dict(zip(tables.names, row, strict=True)) for row in signals[:, 1:].tolist()],
+            terminated=tables.ends[reached] | (times + 1 == tables.horizon),
         )
-
-    def physics(self, index: int) -> tuple[None, None, None]:
-        return None, None, None
-
-    def close(self) -> None:
-        """Tables hold nothing but memory."""

@@ -8,7 +8,6 @@ from typing import Any
 from safe_po_envs import problems, robots
 from safe_po_envs.batch import TaskEnvs
 from safe_po_envs.costs import checked_argument
-from safe_po_envs.locomotion import CirclingEnvs, RunningEnvs
 from safe_po_envs.point import PointEnvs
 from safe_po_envs.robots import Robot
 from safe_po_envs.tabular import Tables, TabularEnvs
@@ -40,9 +39,15 @@ class Task:
         return envs
 
 
+def _robot_envs(*given: Any, **arguments: Any) -> TaskEnvs:
+    from safe_po_envs.locomotion import RobotEnvs  # only now, since Numba is slow to import
+
+    return RobotEnvs(*given, **arguments)
+
+
 def _velocity(robot: Robot, threshold: float, planar: bool = False) -> Task:
     return Task(
-        build=partial(RunningEnvs, robot, planar=planar),
+        build=partial(_robot_envs, robot, planar=planar),
         robot=robot,
         cost=f"{'planar speed' if planar else 'vx'} > threshold",
         arguments={"threshold": threshold},
@@ -52,7 +57,7 @@ def _velocity(robot: Robot, threshold: float, planar: bool = False) -> Task:
 
 def _speed(robot: Robot, limit: float, planar: bool = False) -> Task:
     return Task(
-        build=partial(RunningEnvs, robot, planar=planar),
+        build=partial(_robot_envs, robot, planar=planar),
         robot=robot,
         cost="planar speed" if planar else "|vx|",
         limits={"cost": limit},
@@ -62,7 +67,7 @@ def _speed(robot: Robot, limit: float, planar: bool = False) -> Task:
 
 def _circle(robot: Robot | None, radius: float, wall: float, **terms: Any) -> Task:
     return Task(
-        build=partial(CirclingEnvs, robot) if robot else PointEnvs,
+        build=partial(_robot_envs, robot) if robot else PointEnvs,
         robot=robot,
         cost="|x| > wall",
         arguments={"radius": radius, "wall": wall, "start": "origin"},

@@ -33,19 +33,17 @@ class Tracker:
         self._robot = None if body is not None else _known_robot(env.unwrapped)
 
     def position(self) -> Array:
-        """[1, 2]: x and y."""
+        """x and y."""
         model, data = self._physics()
         if self._robot is None:
             self._body = _travelling_body(model) if self._body is None else self._body
-            return np.array(data.body(self._body).xpos[None, :2])
-        state = {name: getattr(data, name)[None] for name in ("qpos", "xpos", "xipos")}
-        measured, position = self._robot.position(state, model.body_mass), np.zeros((1, 2))
-        position[:, : measured.shape[1]] = measured
-        return position
+            return np.array(data.body(self._body).xpos[:2])
+        frames = data.xpos.ravel(), data.xipos.ravel()
+        return np.array(robots.position(self._robot.rules.followed, data.qpos, *frames, model.body_mass))
 
-    def heading(self) -> Array:
+    def heading(self) -> float:
         body = self._physics()[1].body(1 if self._body is None else self._body)
-        return yaw(body.xquat[None])
+        return yaw(body.xquat)
 
     def step(self, action: Any) -> tuple[tuple[Any, Any, Any, Any, dict[str, Any]], Array, Array]:
         """Step the environment, and give its result, the new position and the mean velocity."""

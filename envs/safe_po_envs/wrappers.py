@@ -48,15 +48,15 @@ class VelocityCost(_CostWrapper):
         key: str = "cost",
     ) -> None:
         super().__init__(env, key, threshold=threshold, planar=planar, body=body)
-        self._threshold = None if threshold is None else costs.checked_argument("threshold", threshold)
+        self._threshold = np.nan if threshold is None else costs.checked_argument("threshold", threshold)
         self._planar, self._tracker = planar, Tracker(env, body)
 
     def step(self, action: Any) -> _Result:
         result, _, velocity = self._tracker.step(action)
         obs, reward, terminated, truncated, info = result
-        measured = costs.measured_velocity(velocity, self._planar)
-        info = self._with_cost(info, costs.velocity_cost(measured, self._threshold)[0])
-        return obs, reward, terminated, truncated, info | {"velocity": float(measured[0])}
+        measured = costs.measured_velocity(velocity[0], velocity[1], self._planar)
+        info = self._with_cost(info, costs.velocity_cost(measured, self._threshold))
+        return obs, reward, terminated, truncated, info | {"velocity": float(measured)}
 
 
 class CircleCost(_CostWrapper):
@@ -98,17 +98,18 @@ class CircleCost(_CostWrapper):
         return self._observe(obs, self._tracker.position()), info
 
     def step(self, action: Any) -> _Result:
-        (obs, reward, terminated, truncated, info), position, velocity = self._tracker.step(action)
+        (obs, reward, terminated, truncated, info), position, (vx, vy) = self._tracker.step(action)
+        x, y = position
         if self._circle_reward:
-            reward = float(costs.circle_reward(position, velocity, self._radius)[0])
-        info = self._with_cost(info, costs.wall_cost(position, self._wall)[0])
-        info |= costs.motion_infos(position, velocity)[0]
+            reward = float(costs.circle_reward(x, y, vx, vy, self._radius))
+        info = self._with_cost(info, costs.wall_cost(x, self._wall))
+        info.update(zip(costs.MOTION_KEYS, map(float, costs.motion(x, y, vx, vy)), strict=True))
         return self._observe(obs, position), reward, terminated, truncated, info
 
     def _observe(self, obs: Any, position: Array) -> Any:
         if not self._observe_position:
             return obs
-        return np.concatenate((costs.whereabouts(position, self._tracker.heading())[0], obs))
+        return np.concatenate((costs.whereabouts(position[0], position[1], self._tracker.heading()), obs))
 
 
 class FunctionCost(_CostWrapper):

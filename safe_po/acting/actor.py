@@ -82,13 +82,17 @@ class Discrete:
 Head = Continuous | Discrete
 
 
+Places = Sequence[int] | Array | None
+
+
 class Network(Protocol):
     scaling: Scaling
 
-    def __call__(self, obs: Array, places: Sequence[int], count: int) -> Array:
+    def __call__(self, obs: Array, places: Places, count: int) -> Array:
         """Outputs for flat raw observations, which are those at `places` among `count`.
 
         A row's bits may depend on its place and on `count`, but never on which other rows are there.
+        With no `places` they may, which is quicker.
         """
 
     def arrays(self) -> dict[str, Array]: ...
@@ -103,15 +107,16 @@ class Layers:
         # What follows runs at every step, so scaling is folded into the first layer, in float64.
         weight, bias = layers[0]
         weight = weight / scaling.std[:, None]
-        self._first = weight, bias - (scaling.mean[:, None] * weight).sum(axis=0)
+        self.folded = [(weight, bias - (scaling.mean[:, None] * weight).sum(axis=0)), *layers[1:]]
 
-    def __call__(self, obs: Array, places: Sequence[int], count: int) -> Array:
+    def __call__(self, obs: Array, places: Places, count: int) -> Array:
         # A stack of one-row products gives a row the same bits whatever shares its batch.
-        hidden = (obs[:, None] @ self._first[0] + self._first[1]).astype(self.layers[0][0].dtype)
+        rows, (weight, bias) = obs if places is None else obs[:, None], self.folded[0]
+        hidden = (rows @ weight + bias).astype(self.layers[0][0].dtype)
         for weight, bias in self.layers[1:]:
             hidden = np.tanh(hidden, out=hidden) @ weight
             hidden += bias
-        return hidden[:, 0]
+        return hidden if places is None else hidden[:, 0]
 
     def arrays(self) -> dict[str, Array]:
         arrays: dict[str, Array] = {}

@@ -1,7 +1,7 @@
 """A user's network before its code has been given again."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from safe_po.acting.scaling import Scaling
 from safe_po.ops import Array
@@ -15,7 +15,7 @@ class StoredWeights:
     weights: dict[str, Array]
     scaling: Scaling
 
-    def __call__(self, obs: Array, places: Sequence[int], count: int) -> Array:
+    def __call__(self, obs: Array, places: Any, count: int) -> Array:
         raise network_needed()
 
     def arrays(self) -> dict[str, Array]:

@@ -52,7 +52,9 @@ class UserNetwork:
     def __reduce__(self) -> tuple[Any, ...]:
         return UserNetwork, (self.source, self.outputs, self.weights, self.scaling)
 
-    def __call__(self, obs: Array, places: Sequence[int], count: int) -> Array:
+    def __call__(self, obs: Array, places: Sequence[int] | Array | None, count: int) -> Array:
+        if places is None:
+            places, count = range(len(obs)), len(obs)
         # Always at full size, since a float32 product gives a row other bits in a batch of another shape.
         padded = np.zeros((count, obs.shape[1]))
         padded[places] = self.scaling(obs)

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from safe_po.ops import Array
-from safe_po.rollout.collector import Rollout
+from safe_po.rollout.rollout import Rollout
 from safe_po.settings.common import LearningSettings
 from safe_po.settings.constraints import CostSpec
 
@@ -124,17 +124,17 @@ def gae(
 def estimate_advantages(
     rollout: Rollout,
     values: Array,
-    final_reward_values: Array,
+    final_values: Array,
     settings: LearningSettings,
     constraints: Sequence[CostSpec],
     action_values: Array | None = None,
 ) -> Array:
-    """GAE, [N, 1 + K]. Only a truncated episode's reward bootstraps: a limit counts no cost past the end.
+    """GAE, [N, 1 + K]. A truncated episode's costs do not bootstrap, since a limit counts none past the end.
 
     With `action_values`, Q − V of each later action is taken off as a control variate.
     """
-    final_values = np.zeros((len(rollout.lengths), values.shape[1]))
-    final_values[:, 0] = np.where(rollout.terminated, 0.0, final_reward_values)
+    bootstraps = np.column_stack((~rollout.terminated, *[rollout._cut] * len(constraints)))
+    final_values = np.where(bootstraps, final_values, 0.0)
     gammas = np.array([settings.gamma, *(constraint.gamma for constraint in constraints)])
     lambdas = np.array([settings.gae_lambda, *(constraint.gae_lambda for constraint in constraints)])
     control = 0.0 if action_values is None else action_values - values

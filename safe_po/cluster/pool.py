@@ -14,7 +14,8 @@ from safe_po.cluster.bundle import Bundle
 from safe_po.cluster.connection import MAX_ATTEMPTS, Cluster, NodeLostError, connect
 from safe_po.environments.copying import portable
 from safe_po.environments.problem import Problem
-from safe_po.rollout.collector import Collect, Request, Rollout
+from safe_po.rollout.request import Collect, Request
+from safe_po.rollout.rollout import Rollout
 from safe_po.rollout.workers import collector_from, recipe_for, shares
 from safe_po.system import references
 from safe_po.system.errors import SafePOError, SafePOWarning

@@ -10,13 +10,13 @@ from safe_po.environments.spaces import action_head, observation_layout
 from safe_po.environments.stack import CostAudit
 from safe_po.ops import Array
 from safe_po.system.errors import InputError, SafePOError, user_code_error
-from safe_po_envs.batch import Outcome
+from safe_po_envs.batch import Outcome, SeparateEnvs
 from safe_po_envs.bridge.install import BridgeError
 from safe_po_envs.physics import compute_contact_forces, divergence_watch, physics_of
 from safe_po_envs.step import five_values
 
 
-class GymnasiumEnvs:
+class GymnasiumEnvs(SeparateEnvs):
     def __init__(
         self, envs: Sequence[gymnasium.Env[Any, Any]], contact_forces: bool, cost_keys: Sequence[str]
     ) -> None:
@@ -24,18 +24,17 @@ class GymnasiumEnvs:
         # Gymnasium's own robots compute them at each step already.
         is_stock = type(envs[0].unwrapped).__module__.startswith("gymnasium.envs.mujoco.")
         self._contact_forces = contact_forces and not is_stock
-        self.observation_space: Any = getattr(envs[0], "observation_space", None)
-        self.action_space: Any = getattr(envs[0], "action_space", None)
+        self.observation_space = getattr(envs[0], "observation_space", None)
+        self.action_space = getattr(envs[0], "action_space", None)
         self._layout = observation_layout(self.observation_space)
         action_head(self.action_space)
         self._extent, self._described = _extent(self.action_space), str(self.action_space)
-        self.horizon: int | None = None
         self._physics: dict[int, tuple[Any, Any, float | None]] = {}
         self._has_diverged: dict[int, Callable[[], bool]] = {}
 
     def reset(self, index: int, rng: np.random.Generator) -> Array:
         env = self.members[index]
-        result = _call("reset", env.reset, seed=int(rng.integers(2**31)))
+        result = call("reset", env.reset, seed=int(rng.integers(2**31)))
         if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
             raise InputError("The environment's reset must return (obs, info), as Gymnasium's API does.")
         if _extent(env.action_space) != self._extent:
@@ -50,13 +49,13 @@ class GymnasiumEnvs:
         self._has_diverged[index] = divergence_watch(env.unwrapped)
         return self._flat(result[0])
 
-    def step(self, indices: Sequence[int], actions: Array) -> Outcome:
-        rows = [self._step(index, action) for index, action in zip(indices, actions.copy(), strict=True)]
-        obs, reward, terminated, truncated, diverged, infos = map(list, zip(*rows, strict=True))
-        return Outcome(np.array(obs), np.array(reward), terminated, truncated, diverged, {}, lambda: infos)
+    def step(self, indices: Array, actions: Array) -> Outcome:
+        *columns, infos = zip(*map(self._step, indices.tolist(), actions.copy()), strict=True)
+        obs, reward, terminated, truncated, diverged = map(np.array, columns)
+        return Outcome(obs, reward, terminated, truncated, diverged, {}, lambda: list(infos))
 
     def _step(self, index: int, action: Array) -> tuple[Array, float, bool, bool, bool, dict[str, Any]]:
-        result = _call("step", self.members[index].step, action)
+        result = call("step", self.members[index].step, action)
         try:
             obs, reward, terminated, truncated, info = five_values(result)
         except ValueError as error:
@@ -86,7 +85,7 @@ class GymnasiumEnvs:
 
     def close(self) -> None:
         for env in self.members:
-            _call("close", env.close)
+            call("close", env.close)
 
 
 def _extent(space: Any) -> list[bytes]:
@@ -97,7 +96,7 @@ def _extent(space: Any) -> list[bytes]:
     ]
 
 
-def _call(name: str, method: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+def call(name: str, method: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     try:
         return method(*args, **kwargs)
     except BridgeError as error:

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from safe_po.environments.batch_costs import batch_step, is_batch_cost
+from safe_po.environments.simulators.infos import per_env
 from safe_po.environments.spaces import observation_layout
 from safe_po.ops import Array
 from safe_po.settings.constraints import OWN_COST, CostSpec
@@ -32,74 +34,123 @@ class CostMeter:
     ) -> None:
         """`numbers` names them in messages. If `probed`, a first step showed whether info has a cost."""
         self._physics, self._numbers = physics, numbers
-        self._decode = observation_layout(observation_space).decode
-        self._names = [spec.name for spec in specs]
+        self._layout, self._names = observation_layout(observation_space), [spec.name for spec in specs]
         self._functions = {
             column: references.load(spec.cost) if isinstance(spec.cost, str) else spec.cost
             for column, spec in enumerate(specs)
             if info_key(spec) is None
         }
+        self._of_batches = [column for column, each in self._functions.items() if is_batch_cost(each)]
+        self._of_steps = [column for column in self._functions if column not in self._of_batches]
         self._keys = {column: key for column, key in enumerate(map(info_key, specs)) if key is not None}
         self._expects_own_cost = not probed or any(OWN_COST in (spec.name, info_key(spec)) for spec in specs)
         self._states: dict[int, dict[str, Any]] = {}
-        self._previous_actions: dict[int, Array] = {}
+        self._batch_state: dict[str, Any] = {}
+        self._last_actions: Array | None = None
 
     def measure(
-        self,
-        active: Sequence[int],
-        t: list[int],
-        obs: Array,
-        actions: Array,
-        outcome: Outcome,
-        truncated: list[bool],
+        self, active: Array, t: Array, obs: Array, actions: Array, outcome: Outcome, truncated: Array
     ) -> Array:
         """Costs, [environments, K]."""
-        costs, from_info = np.zeros((len(active), len(self._names))), []
+        costs = np.zeros((len(active), len(self._names)))
+        self._from_info(costs, active, t, outcome)
+        if not self._functions:
+            return costs
+        if self._last_actions is None:
+            self._last_actions = np.zeros((len(self._numbers), *actions.shape[1:]), actions.dtype)
+        previous, is_first = self._last_actions[active], t == 0
+        previous[is_first], self._last_actions[active] = actions[is_first], actions
+        fields = {"obs": obs, "action": actions, "prev_action": previous, "truncated": truncated, "t": t}
+        if self._of_steps:
+            self._from_steps(costs, active, fields, outcome)
+        for column in self._of_batches:
+            costs[:, column] = self._from_batch(column, active, fields, outcome)
+        return costs
+
+    def _from_info(self, costs: Array, active: Array, t: Array, outcome: Outcome) -> None:
+        """Whole columns where they are sound. The rest, and every fault, are found row by row."""
+        by_row = []
         for column, key in self._keys.items():
-            if key in outcome.costs:
-                costs[:, column] = outcome.costs[key]
+            values = outcome.columns.get(key)
+            if (
+                values is not None
+                and values.ndim == 1
+                and values.dtype.kind in "biuf"
+                and np.isfinite(values).all()
+            ):
+                costs[:, column] = values
             else:
-                from_info.append(column)
-        # Each function gets its own arrays, so that what it writes reaches nothing else.
-        arrays = {
-            column: (self._decode(obs), self._decode(outcome.obs), list(actions.copy()))
-            for column in self._functions
-        }
-        rewards = outcome.reward.tolist()
-        for row, (index, time, info) in enumerate(zip(active, t, outcome.infos(), strict=True)):
-            if outcome.diverged[row]:
-                continue
-            if OWN_COST in info and not self._expects_own_cost:
+                by_row.append(column)
+        may_appear = not self._expects_own_cost and (OWN_COST in outcome.columns or not outcome.columns)
+        if not (by_row or may_appear):
+            return
+        rows = active.tolist(), t.tolist(), outcome.infos(), outcome.diverged.tolist()
+        for row, (index, time, info, diverged) in enumerate(zip(*rows, strict=True)):
+            if may_appear and OWN_COST in info and not diverged:
                 raise InputError(
                     f"info['cost'] appears at step {time} of environment {self._numbers[index]}, but was "
                     "missing from the first step. Set it at every step, to 0 where there is no cost."
                 )
-            for column in from_info:
+            for column in () if diverged else by_row:
                 costs[row, column] = self._read(column, info, time, index)
-            if not arrays:
-                continue
-            if time == 0:
-                self._states[index], self._previous_actions[index] = {}, actions[row]
-            model, data, dt = self._physics(index)
-            for column, (before, after, sent) in arrays.items():
+
+    def _from_steps(self, costs: Array, active: Array, fields: dict[str, Array], outcome: Outcome) -> None:
+        decode, infos, indices, times = (
+            self._layout.decode,
+            outcome.infos(),
+            active.tolist(),
+            fields["t"].tolist(),
+        )
+        rewards, terminated, truncated, diverged = (
+            each.tolist()
+            for each in (outcome.reward, outcome.terminated, fields["truncated"], outcome.diverged)
+        )
+        self._states.update({index: {} for index, time in zip(indices, times, strict=True) if time == 0})
+        for column in self._of_steps:
+            # Each function gets its own arrays, so that what it writes reaches nothing else.
+            before, after = decode(fields["obs"]), decode(outcome.obs)
+            sent, previous = fields["action"].copy(), fields["prev_action"].copy()
+            for row, index in enumerate(indices):
+                if diverged[row]:
+                    continue
+                model, data, dt = self._physics(index)
                 step = Step(
                     obs=before[row],
                     action=sent[row],
-                    prev_action=self._previous_actions[index].copy(),
+                    prev_action=previous[row],
                     reward=rewards[row],
                     next_obs=after[row],
-                    terminated=outcome.terminated[row],
+                    terminated=terminated[row],
                     truncated=truncated[row],
-                    info=info,
-                    t=time,
+                    info=infos[row],
+                    t=times[row],
                     state=self._states[index],
                     model=model,
                     data=data,
                     dt=dt,
                 )
                 costs[row, column] = self._call(column, step, index)
-            self._previous_actions[index] = actions[row]
-        return costs
+
+    def _from_batch(self, column: int, active: Array, fields: dict[str, Array], outcome: Outcome) -> Array:
+        # Each has a row, so that a simulator's own arrays line up. One out of play gets another's.
+        rows, what = np.zeros(len(self._numbers), int), f"The cost {self._names[column]!r}"
+        rows[active] = np.arange(len(active))
+        try:
+            given = self._functions[column](
+                batch_step(self._layout, rows, fields, outcome, self._batch_state)
+            )
+        except (Exception, SystemExit) as error:
+            raise user_code_error(what, error, "A cost takes one argument, the step") from error
+        try:
+            values = per_env("costs", given, len(rows))[active]
+        except InputError:
+            raise InputError(
+                f"{what} gave {describe(given):.80} for a batch of {len(rows)} environments. "
+                "Make it give one number for each."
+            ) from None
+        for row in np.flatnonzero(~(np.isfinite(values) | outcome.diverged)):
+            self._number(values[row], column, fields["t"][row], active[row])
+        return values
 
     def _read(self, column: int, info: dict[str, Any], time: int, index: int) -> float:
         if (key := self._keys[column]) not in info:

@@ -25,21 +25,32 @@ class MetricMeter:
     def __init__(self, names: Sequence[str], numbers: Sequence[int]) -> None:
         """`numbers` names the environments in messages."""
         self._metrics = [(_REDUCERS[reduction], key) for reduction, key in map(split_metric, names)]
-        self._numbers = numbers
+        self.names, self._numbers = names, numbers
         self._so_far: list[dict[int, float]] = [{} for _ in numbers]
 
-    def measure(self, active: Sequence[int], t: list[int], outcome: Outcome) -> None:
-        for index, time, info, diverged in zip(active, t, outcome.infos(), outcome.diverged, strict=True):
+    def measure(self, active: Array, t: Array, outcome: Outcome) -> None:
+        if not self.names:
+            return
+        rows = active.tolist(), t.tolist(), outcome.infos(), outcome.diverged.tolist()
+        for index, time, info, diverged in zip(*rows, strict=True):
             so_far = self._so_far[index]
+            if time == 0:
+                so_far.clear()
             for column, (reduce, key) in enumerate(self._metrics):
                 if key in info and not diverged:
                     value = self._number(info[key], key, time, index)
                     so_far[column] = reduce(so_far[column], value) if column in so_far else value
 
-    def finish(self, index: int) -> list[float]:
-        """The metrics of the episode that has just ended; NaN for one that it never reported."""
-        so_far, self._so_far[index] = self._so_far[index], {}
-        return [so_far.get(column, math.nan) for column in range(len(self._metrics))]
+    def finish(self, indices: Array) -> Array:
+        """The metrics of the episodes that have just ended; NaN for one that an episode never reported."""
+        values = self.blank(len(indices))
+        for row, index in enumerate(indices.tolist() if self.names else ()):
+            for column, value in self._so_far[index].items():
+                values[row, column] = value
+        return values
+
+    def blank(self, episodes: int) -> Array:
+        return np.full((episodes, len(self.names)), math.nan)
 
     def _number(self, value: Any, key: str, time: int, index: int) -> float:
         if not math.isfinite(number := as_number(value)):

@@ -4,7 +4,7 @@ import pickle
 import warnings
 from collections import deque
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from random import Random
 from typing import Any, Literal
@@ -14,6 +14,8 @@ import numpy as np
 from safe_po.acting.actor import Actor, Head
 from safe_po.acting.layout import Layout
 from safe_po.environments.adapter import GymnasiumEnvs
+from safe_po.environments.simulators.envs import SimulatorEnvs
+from safe_po.environments.simulators.trial import episode_length, seeding_of
 from safe_po.environments.spaces import action_head, observation_layout, observation_ranges
 from safe_po.environments.spec import EnvSpec
 from safe_po.environments.stack import wrappers_of
@@ -34,8 +36,16 @@ SEEDING_REMEDY = (
 _GENERATORS = (np.random.Generator, np.random.RandomState, Random)
 _STATEFUL = (int, float, list, dict, deque, np.ndarray, np.number, Iterator, *_GENERATORS)
 _HARMS = {
-    "ignored": "plays differently from one seed, so results cannot be repeated, and may depend on --workers",
-    "repeated": "ignores its seed and its instances play the same episodes, so no limit can be shown met",
+    "ignored": "plays differently from one seed, so results cannot be repeated, and may depend on --workers. "
+    + SEEDING_REMEDY,
+    "repeated": "ignores its seed and its instances play the same episodes, so no limit can be shown met. "
+    + SEEDING_REMEDY,
+}
+_SIMULATORS_HARMS = {
+    "ignored": "takes no seed at its reset, so --seed decides the policy's random numbers alone, and a "
+    "resumed run differs from an unbroken one. Seed the simulator where it is made.",
+    "repeated": "gives all its environments the same random numbers, so no limit can be shown met. "
+    "Draw each environment's own.",
 }
 
 Seeding = Literal["followed", "doubted", "ignored", "repeated"]
@@ -51,6 +61,7 @@ class EnvFacts:
     info_keys: list[str]
     own_constraints: list[Constraint]
     seeding: Seeding = "followed"
+    num_envs: int | None = None  # a simulator's own, whose `horizon` may be an estimate
 
     def require_fit(self, actor: Actor) -> None:
         if actor.observations != self.observations or not actor.head.has_space_of(self.head):
@@ -65,18 +76,27 @@ def probe(env: EnvSpec, most_envs: int = 1) -> EnvFacts:
     is_users = env.provider in ("user", "gymnasium")
     # Two where that many are asked for, to catch what they share whatever the number of workers.
     count = min(most_envs, 2) if is_users else 1
-    with closing(env.open(count, contact_forces=False)) as envs:
+    with ExitStack() as stack:
+        envs = stack.enter_context(closing(env.open(range(count), has_functions=False)))
         observations, head = observation_layout(envs.observation_space), action_head(envs.action_space)
         neutral = head.actions(head.samples(np.zeros((1, head.layout.size), np.float32)))
-        seeding = (
-            _seeding(envs, neutral, count) if isinstance(envs, GymnasiumEnvs) and is_users else "followed"
-        )
-        envs.reset(0, np.random.default_rng(0))
-        keys = list(envs.step([0], neutral).infos()[0])
-    if seeding in _HARMS:
-        warnings.warn(f"{env.name} {_HARMS[seeding]}. {SEEDING_REMEDY}", SafePOWarning, stacklevel=1)
+        seeding: Seeding = "followed"
+        horizon, num_envs = envs.horizon, None
+        if isinstance(envs, SimulatorEnvs):
+            seeding, horizon, num_envs = seeding_of(envs, neutral), episode_length(envs, neutral), envs.count
+        elif isinstance(envs, GymnasiumEnvs) and is_users:
+            seeding = _seeding(envs, neutral, count)
+        envs.abandon()
+        first = envs.start(np.zeros(1, int), [np.random.default_rng(0)], alone=True)[0]
+        keys = list(envs.step(first, neutral).infos()[0])
+        if isinstance(envs, SimulatorEnvs):
+            env.kept.append(envs)
+            stack.pop_all()
+    harms = _SIMULATORS_HARMS if num_envs else _HARMS
+    if seeding in harms:
+        warnings.warn(f"{env.name} {harms[seeding]}", SafePOWarning, stacklevel=1)
     ranges, own = observation_ranges(envs.observation_space), _own_constraints(env, keys)
-    return EnvFacts(env.name, observations, ranges, head, envs.horizon, keys, own, seeding)
+    return EnvFacts(env.name, observations, ranges, head, horizon, keys, own, seeding, num_envs)
 
 
 def _seeding(envs: GymnasiumEnvs, action: Array, count: int) -> Seeding:
@@ -86,7 +106,7 @@ def _seeding(envs: GymnasiumEnvs, action: Array, count: int) -> Seeding:
     def play(index: int, obs: Array) -> bytes:
         seen = [obs]
         for _ in range(_TRIAL_STEPS):
-            outcome = envs.step([index], action)
+            outcome = envs.step(np.array([index]), action)
             seen += outcome.obs[0], outcome.reward, np.array([as_number(outcome.infos()[0].get(OWN_COST))])
             if outcome.terminated[0] or outcome.truncated[0]:
                 break

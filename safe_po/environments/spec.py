@@ -1,5 +1,6 @@
 """From what a user calls an environment to a batch of them."""
 
+import inspect
 import os
 import warnings
 from collections.abc import Sequence
@@ -10,11 +11,13 @@ from typing import Any
 
 import gymnasium
 from gymnasium.envs.registration import EnvSpec as Registration
-from gymnasium.envs.registration import find_highest_version
+from gymnasium.envs.registration import find_highest_version, load_env_creator
 
 from safe_po.environments import stack
 from safe_po.environments.adapter import GymnasiumEnvs
 from safe_po.environments.copying import copy_of
+from safe_po.environments.simulators.dialects import dialect_of
+from safe_po.environments.simulators.envs import SimulatorEnvs
 from safe_po.system import references
 from safe_po.system.errors import InputError, SafePOError, SafePOWarning, suggest, user_code_error
 from safe_po_envs.batch import Envs
@@ -25,6 +28,7 @@ from safe_po_envs.physics import mujoco_log
 from safe_po_envs.tasks import NAMESPACE, TASKS
 
 _Env = gymnasium.Env[Any, Any]
+_ENV_INDEX = "env_index"
 _NO_TIME_LIMIT = -1  # as gymnasium.make reads it
 
 
@@ -34,6 +38,8 @@ class EnvSpec:
     arguments: dict[str, Any] = field(default_factory=dict)
     max_episode_steps: int | None = None
     is_id: bool = False  # though it reads as a reference to a factory
+    # A simulator may take minutes to make, so the one that was tried is the one that is played.
+    kept: list[SimulatorEnvs] = field(default_factory=list, compare=False, repr=False)
 
     @classmethod
     def of(
@@ -87,7 +93,7 @@ class EnvSpec:
         """A short name for folders and messages."""
         if isinstance(self.source, str):
             return self.task_name or self.source.rpartition(":")[2]
-        named = self.source.unwrapped if isinstance(self.source, gymnasium.Env) else self.source
+        named = getattr(self.source, "unwrapped", self.source) if self._is_instance else self.source
         return getattr(named, "__name__", type(named).__name__)
 
     @property
@@ -101,8 +107,11 @@ class EnvSpec:
     def code(self) -> list[Any]:
         """What makes it, and the files that its arguments name."""
         made_by = [self.source]
-        if isinstance(self.source, gymnasium.Env):
-            made_by = [*stack.wrappers_of(self.source), self.source.unwrapped]
+        if self._is_instance:
+            base = getattr(self.source, "unwrapped", self.source)
+            made_by = [*stack.wrappers_of(self.source), base]
+            for member in list(getattr(base, "envs", ()))[:1] if dialect_of(base) else ():
+                made_by += EnvSpec(member).code
         elif self.provider == "gymnasium" or isinstance(self.source, Registration):
             registration = self._registration()
             made_by += [
@@ -112,76 +121,100 @@ class EnvSpec:
         texts = (value for value in self.arguments.values() if isinstance(value, str))
         return [*made_by, *(Path(text) for text in texts if os.path.isfile(text))]  # noqa: PTH113  (any text)
 
+    @property
+    def _is_instance(self) -> bool:
+        return isinstance(self.source, gymnasium.Env) or bool(dialect_of(self.source))
+
     def require_known(self) -> None:
         """Refuse a misspelt name, without making the environment."""
         if self.provider == catalogue.PROVIDER:
             _safety_gymnasium_factory(self.name)
         elif self.provider == "gymnasium":
             self._registration()
-        elif not isinstance(self.source, str | Registration | gymnasium.Env) and not callable(self.source):
+        elif not (isinstance(self.source, str | Registration) or self._is_instance or callable(self.source)):
             raise InputError(
                 f"{self.source!r} is not an environment. Give an id, a factory or a gymnasium.Env."
             )
 
-    def open(self, count: int, contact_forces: bool, cost_keys: Sequence[str] = ()) -> Envs:
+    def open(self, numbers: Sequence[int], has_functions: bool, cost_keys: Sequence[str] = ()) -> Envs:
+        """The environments of those `numbers`, or all of a simulator's, for costs of those kinds."""
         if self.provider != "user" and "max_episode_steps" in self.arguments:
             raise InputError("The time limit is no --env-arg. Give it as --max-episode-steps.")
         batch: Envs
         if self.task_name:
             try:
-                batch = TASKS[self.task_name].open(count, contact_forces, **self.arguments)
+                batch = TASKS[self.task_name].open(len(numbers), has_functions, **self.arguments)
             except ValueError as error:
                 raise InputError(f"--env-arg does not suit {self.task_name}: {error}.") from error
         else:
             with mujoco_log(console=False):
-                envs = [self._make() for _ in range(count)]
-            if len({id(env.unwrapped) for env in envs}) < count:
-                raise InputError(
-                    "The factory returns one environment again and again. Build a new one per call."
-                )
-            stack.refuse_running_statistics(envs[0])
-            batch = GymnasiumEnvs(envs, contact_forces, cost_keys)
-            batch.horizon = self._own_horizon(envs[0])
+                batch = self._open_users(numbers, has_functions, cost_keys)
         batch.horizon = self.max_episode_steps or batch.horizon
         return batch
 
-    def _own_horizon(self, env: _Env) -> int | None:
-        horizon = stack.time_limit(env)
+    def _open_users(self, numbers: Sequence[int], has_functions: bool, cost_keys: Sequence[str]) -> Envs:
+        first = self.kept.pop() if self.kept else self._make(numbers[0])
+        if dialect := dialect_of(first):
+            first = SimulatorEnvs(dialect(first), is_ours=first is not self.source)
+        if isinstance(first, SimulatorEnvs):
+            self._require_within(first.simulator.time_limit())
+            first.prepare(has_functions, cost_keys)
+            return first
+        envs = [first, *map(self._make, numbers[1:])]
+        if len({id(env.unwrapped) for env in envs}) < len(envs):
+            raise InputError("The factory returns one environment again and again. Build a new one per call.")
+        stack.refuse_running_statistics(first)
+        batch = GymnasiumEnvs(envs, has_functions, cost_keys)
+        batch.horizon = self._own_horizon(first)
+        return batch
+
+    def _require_within(self, horizon: int | None) -> None:
         if horizon and (self.max_episode_steps or 0) > horizon:
             raise InputError(
                 f"{self.name} ends its episodes after {horizon} steps, which --max-episode-steps "
                 "cannot lengthen. Raise the time limit where the environment is made."
             )
+
+    def _own_horizon(self, env: _Env) -> int | None:
+        self._require_within(horizon := stack.time_limit(env))
         is_registered = isinstance(self.source, Registration) or self.provider == "gymnasium"
         registered = self._registration().max_episode_steps if is_registered else None
         return min(filter(None, (horizon, registered)), default=None)
 
-    def _make(self) -> _Env:
-        source = self.source
-        if isinstance(source, gymnasium.Env):
+    def _make(self, number: int) -> Any:
+        source, maker = self.source, None
+        if self._is_instance:
             if self.arguments:
                 raise InputError("An environment instance takes no env_arg. Pass an id or a factory.")
-            return copy_of(source)
+            return source if dialect_of(source) else copy_of(source)
         if self.provider == catalogue.PROVIDER:
             source = _safety_gymnasium_factory(self.name)
         elif isinstance(source, Registration) or self.provider == "gymnasium":
-            source = _registered_factory(self._registration(), self.max_episode_steps)
+            maker = self._registration()
+            source = _registered_factory(maker, self.max_episode_steps)
         elif isinstance(source, str):
             source = references.load(source)
+        if dialect_of(source):
+            return replace(self, source=source)._make(number)
         _refuse_lookalike(source)
         if not callable(source):
             raise InputError(f"{source!r} is not an environment. Give an id, a factory or a gymnasium.Env.")
         try:
-            env = source(**deepcopy(self.arguments))
+            index = {_ENV_INDEX: number} if _takes_index(maker or source) else {}
+            env = source(**index | deepcopy(self.arguments))
         except SetupError as error:
             raise InputError(str(error)) from error
         except BridgeError as error:
             raise SafePOError(str(error)) from error
         except (Exception, SystemExit) as error:
             raise user_code_error(f"Making {self.name}", error, "Check --env and --env-arg") from error
+        if dialect_of(env):
+            return env
         _refuse_lookalike(env)
         if not isinstance(env, gymnasium.Env):
-            raise InputError(f"The factory {self.name} must return a gymnasium.Env, not {env!r}.")
+            raise InputError(
+                f"The factory {self.name} must return a gymnasium.Env or a batch of them, not {env!r}."
+            )
         return env
 
     def _registration(self) -> Registration:
@@ -222,10 +255,18 @@ def _safety_gymnasium_factory(name: str) -> Any:
     return lambda **arguments: SafetyGymnasiumEnv(name, **arguments)
 
 
+def _takes_index(maker: Any) -> bool:
+    """Whether it names that parameter, and has been given no value for it."""
+    bound = getattr(maker, "keywords", {})  # a partial's
+    if isinstance(maker, Registration):
+        bound, maker = maker.kwargs, maker.entry_point
+        maker = load_env_creator(maker) if isinstance(maker, str) else maker
+    try:
+        return _ENV_INDEX in inspect.signature(maker).parameters and _ENV_INDEX not in bound
+    except (TypeError, ValueError):
+        return False
+
+
 def _refuse_lookalike(env: Any) -> None:
-    if isinstance(env, gymnasium.vector.VectorEnv):
-        raise InputError(
-            "That is a vector environment. Give a single one: safe_po makes --num-envs of them itself."
-        )
     if hasattr(env, "step") and not isinstance(env, gymnasium.Env | type):
         raise InputError(f"{type(env).__name__} is no gymnasium.Env. Make it a subclass of that.")

@@ -13,13 +13,25 @@ from safe_po_envs.step import as_number, five_values
 
 _Env = gymnasium.Env[Any, Any]
 _STEP_ONCE = (wrappers.TimeLimit, wrappers.OrderEnforcing, wrappers.PassiveEnvChecker)
+_NORMALISERS = (
+    wrappers.NormalizeObservation,
+    wrappers.NormalizeReward,
+    wrappers.vector.NormalizeObservation,
+    wrappers.vector.NormalizeReward,
+)
 
 
-def wrappers_of(env: _Env) -> Iterator[gymnasium.Wrapper[Any, Any, Any, Any]]:
-    """From the outside in."""
-    while isinstance(env, gymnasium.Wrapper):
+def wrappers_of(env: Any) -> Iterator[Any]:
+    """From the outside in: Gymnasium's, its vector ones, and Stable-Baselines3's."""
+    while True:
+        if isinstance(env, gymnasium.Wrapper | gymnasium.vector.VectorWrapper):
+            inner = env.env
+        elif hasattr(env, "step_wait") and hasattr(env, "venv"):
+            inner = env.venv
+        else:
+            return
         yield env
-        env = env.env
+        env = inner
 
 
 def time_limit(env: _Env) -> int | None:
@@ -29,11 +41,13 @@ def time_limit(env: _Env) -> int | None:
     return min(limits, default=None)
 
 
-def refuse_running_statistics(env: _Env) -> None:
+def refuse_running_statistics(env: Any) -> None:
     for each in wrappers_of(env):
+        is_stable_baselines = hasattr(type(each), "normalize_obs") and (each.norm_obs or each.norm_reward)
         if (
-            isinstance(each, wrappers.NormalizeObservation | wrappers.NormalizeReward)
-            and each.update_running_mean
+            each.update_running_mean
+            if isinstance(each, _NORMALISERS)
+            else is_stable_baselines and each.training
         ):
             raise InputError(
                 f"The environment is wrapped in {type(each).__name__}, whose statistics no run stores, "
@@ -47,10 +61,10 @@ class CostAudit:
 
     def __init__(self, env: _Env, keys: Sequence[str]) -> None:
         self._keys, self._wrappers = keys, list(wrappers_of(env))
-        self._recorders = []
-        for layer in (*self._wrappers, env.unwrapped):
+        self._layers, self._recorders = (*self._wrappers, env.unwrapped), list[_Recorder]()
+        for layer in self._layers:
             self._recorders.append(_Recorder(layer.step, keys))
-            layer.step = self._recorders[-1]  # type: ignore[method-assign]
+            layer.step = self._recorders[-1]
 
     @classmethod
     def of(cls, env: _Env, keys: Sequence[str]) -> "CostAudit | None":
@@ -59,6 +73,10 @@ class CostAudit:
             if keys and any(type(each) not in _STEP_ONCE for each in wrappers_of(env))
             else None
         )
+
+    def remove(self) -> None:
+        for layer in self._layers:
+            del layer.step
 
     def clear(self) -> None:
         for recorder in self._recorders:

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from safe_po.acting.actor import Actor
 from safe_po.evaluation.scorecard import Scorecard
-from safe_po.rollout.collector import Collect, Request, Rollout, Stream
+from safe_po.rollout.request import Collect, Request, Stream
+from safe_po.rollout.rollout import Rollout
 from safe_po.runs.results import Evaluation
 from safe_po.system.display import Display
 
@@ -26,6 +27,9 @@ def play_out(
     since several that keep a counter or a generator of their own would each play the same ones.
     """
     problem = scorecard.problem
+    if problem.facts.num_envs:  # a simulator's environments are told apart by the probe
+        _fill(scorecard, actor, collect, num_envs, display)
+        return scorecard.result()
     if problem.facts.seeding == "followed" and num_envs > 1:
         rounds = _fill(scorecard, actor, collect, num_envs, display)
         if problem.has_only_built_in_costs or _follows_seeds(rounds, collect, scorecard.episodes):
@@ -49,7 +53,8 @@ def _fill(
         # In rounds of one episode per environment: taking those that finish first would favour short ones.
         for first in range(done, wanted, num_envs):
             stream = (scorecard.seed, Stream.EVALUATION, first)
-            request = Request(actor, stream, min(num_envs, wanted - first), deterministic=deterministic)
+            count = min(num_envs, wanted - first)
+            request = Request(actor, stream, count, deterministic=deterministic, keeps_steps=False)
             scorecard.add(played := collect(request))
             rounds.append(_Round(request, played.signals[:, 1:].sum(), _digest(played)))
             display.advance(scorecard.episodes)

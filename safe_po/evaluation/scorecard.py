@@ -12,7 +12,7 @@ from safe_po.evaluation.sizing import MAX_STEPS, Look, automatic_looks
 from safe_po.ops import Array
 from safe_po.ops.verdict import RISK, judge, mean_interval, share_interval, unseen_share
 from safe_po.ops.violations import longest_stretches
-from safe_po.rollout.collector import Rollout
+from safe_po.rollout.rollout import Rollout
 from safe_po.runs.results import ConstraintResult, Evaluation, MetricResult, ReturnResult, withheld
 from safe_po.settings.common import MAX_EVAL_EPISODES
 from safe_po.settings.constraints import CostSpec

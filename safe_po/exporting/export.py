@@ -18,7 +18,8 @@ from safe_po.exporting.playing import actor_of
 from safe_po.ops import Array
 from safe_po.planning.replay import ReplayPlan, plan_replay
 from safe_po.replay.evaluate import judge
-from safe_po.rollout.collector import Collector, Request, Stream
+from safe_po.rollout.collector import Collector
+from safe_po.rollout.request import Request, Stream
 from safe_po.runs import files
 from safe_po.runs.results import Evaluation
 from safe_po.runs.run import Run

@@ -1,7 +1,7 @@
 """An ONNX model as an actor, so that the file itself can be judged. Workers run it without torch."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -62,7 +62,7 @@ class _Model:
     def __reduce__(self) -> tuple[Any, ...]:
         return _Model, (self.content, self.layout, self.dtype, self.scaling)
 
-    def __call__(self, obs: Array, places: Sequence[int], count: int) -> Array:
+    def __call__(self, obs: Array, places: Any, count: int) -> Array:
         # Always at full size, so that no row's bits depend on the workers.
         padded = np.repeat(obs[:1], count, axis=0)
         padded[places] = obs

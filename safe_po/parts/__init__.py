@@ -14,7 +14,7 @@ from safe_po.nets.mlp import mlp
 from safe_po.nets.scores import score_gradients
 from safe_po.ops.step import conjugate_gradient, line_search
 from safe_po.parts.generator import RolloutGenerator
-from safe_po.rollout.collector import Rollout
+from safe_po.rollout.rollout import Rollout
 from safe_po.settings.fields import setting
 from safe_po.settings.groups import (
     ClipSettings,

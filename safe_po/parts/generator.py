@@ -21,7 +21,9 @@ from safe_po.nets.gaussian import GaussianPolicy, SquashedGaussianPolicy
 from safe_po.nets.mlp import is_plain_mlp
 from safe_po.ops import Array
 from safe_po.planning.resolver import Resolver
-from safe_po.rollout.collector import Request, Rollout, Stream
+from safe_po.planning.sizes import require_num_envs
+from safe_po.rollout.request import Request, Stream
+from safe_po.rollout.rollout import Rollout
 from safe_po.rollout.workers import open_workers, worker_count
 from safe_po.settings.common import LearningSettings, RunSettings
 from safe_po.settings.constraints import Constraint
@@ -57,13 +59,16 @@ class RolloutGenerator:
         run, self._learning = resolver.build(RunSettings), resolver.build(LearningSettings)
         spec = EnvSpec.of(env, resolver.env_arguments(), run.max_episode_steps)
         self._facts = facts = probe(spec, self._learning.num_envs)
+        resolver.add_defaults({"copies": facts.num_envs or self._learning.num_envs})
+        self._learning = resolver.build(LearningSettings)
+        require_num_envs(self._learning.num_envs, facts)
         self._costs = resolver.costs(facts.own_constraints)
         self.inputs, self.outputs = facts.observations.size, facts.head.layout.size
         self.names = tuple(cost.name for cost in self._costs)
         problem = Problem(env=spec, facts=facts, costs=self._costs, metrics=())
         num_envs, self._stack = self._learning.num_envs, ExitStack()
         self._collect = self._stack.enter_context(
-            open_workers(problem, num_envs, worker_count(run.workers, num_envs))
+            open_workers(problem, num_envs, worker_count(run.workers, num_envs, facts))
         )
 
     def collect(
@@ -86,9 +91,8 @@ class RolloutGenerator:
         if values is not None and np.shape(values) != rollout.signals.shape:
             raise InputError(f"values must be of shape {rollout.signals.shape}, not {np.shape(values)}.")
         baseline = np.zeros_like(rollout.signals) if values is None else np.asarray(values, np.float64)
-        advantages = estimate_advantages(
-            rollout, baseline, np.zeros(len(rollout.lengths)), self._learning, self._costs
-        )
+        final_values = np.zeros((len(rollout.lengths), baseline.shape[1]))
+        advantages = estimate_advantages(rollout, baseline, final_values, self._learning, self._costs)
         limited = [cost for cost in self._costs if cost.limit is not None]
         columns = [0, *(1 + self._costs.index(cost) for cost in limited)]
         rollout = replace(rollout, signals=rollout.signals[:, columns])

@@ -13,7 +13,7 @@ from safe_po.environments.problem import Problem
 from safe_po.environments.spec import EnvSpec
 from safe_po.planning.resolver import Resolver
 from safe_po.runs.run import Run
-from safe_po.settings.common import LearningSettings, RunSettings
+from safe_po.settings.common import MAX_SEPARATE_ENVS, LearningSettings, RunSettings
 from safe_po.settings.constraints import NOT_STORED, OWN_COST, CostSpec
 from safe_po.settings.environment import same_environment, stored_arguments
 from safe_po.settings.fields import Options
@@ -45,7 +45,7 @@ def plan_replay(run: Run | str | PathLike[str], best: bool, given: Options, most
     env = EnvSpec.of(
         resolver.values["env"], resolver.env_arguments(), settings.max_episode_steps, resolver.provider
     )
-    num_envs = min(resolver.build(LearningSettings).num_envs, most_envs)
+    num_envs = min(resolver.build(LearningSettings).num_envs, MAX_SEPARATE_ENVS, most_envs)
     facts = probe(env, num_envs)
     facts.require_fit(stored.actor)
     trained_in = resolver.file.get("env") or run.config.get("env_name")
@@ -78,7 +78,7 @@ def plan_replay(run: Run | str | PathLike[str], best: bool, given: Options, most
         network=network,
         as_trained=as_trained,
         settings=settings,
-        num_envs=num_envs,
+        num_envs=facts.num_envs or num_envs,
     )
 
 

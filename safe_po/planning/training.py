@@ -12,10 +12,11 @@ from safe_po.environments.problem import Problem
 from safe_po.environments.spec import EnvSpec
 from safe_po.planning.plan import Plan
 from safe_po.planning.resolver import Resolver
+from safe_po.planning.sizes import require_num_envs, runs_on, sized_defaults, warn_of_few_episodes
 from safe_po.planning.start import choose_start, inherited_settings, open_init
 from safe_po.rollout.workers import worker_count
 from safe_po.settings.choice import AlgorithmChoice
-from safe_po.settings.common import LearningSettings, RunSettings, sized_defaults
+from safe_po.settings.common import LearningSettings, RunSettings
 from safe_po.settings.constraints import CostSpec
 from safe_po.settings.fields import Options
 from safe_po.settings.presets import PRESETS
@@ -43,9 +44,12 @@ def make_plan(options: Options, facts: EnvFacts | None = None, continued: Option
         if facts
         else probe(env, resolver.build(LearningSettings).num_envs)
     )
-    resolver.add_defaults(sized_defaults(run.steps, batch_size, facts.horizon, facts.head.dimensions))
+    resolver.add_defaults(sized_defaults(run.steps, batch_size, facts))
 
     learning, algorithm = resolver.build(LearningSettings), resolver.algorithm_settings(algo)
+    require_num_envs(learning.num_envs, facts)
+    if runs_on(learning, facts):
+        warn_of_few_episodes(run.steps, facts)
     start = choose_start(values, learning, facts, init)
     costs = _costs(resolver, algo, facts, run.presets)
     in_use = [algo.stored, env.source, start.network, *(cost.cost for cost in costs)]
@@ -59,12 +63,18 @@ def make_plan(options: Options, facts: EnvFacts | None = None, continued: Option
         run=run,
         learning=learning,
         algorithm=algorithm,
-        workers=worker_count(run.workers, learning.num_envs),
+        workers=worker_count(run.workers, learning.num_envs, facts),
         out=resolver.checked("out", Path, Path("runs", name)).expanduser(),
         existing="replace" if resolver.checked("overwrite", bool, False) else "refuse",
-        ray=resolver.checked("ray", str | None),
+        ray=_ray_address(resolver, facts),
         quiet=resolver.checked("quiet", bool, False),
     )
+
+
+def _ray_address(resolver: Resolver, facts: EnvFacts) -> str | None:
+    if (address := resolver.checked("ray", str | None)) and facts.num_envs:
+        raise InputError(f"{facts.name} is one simulator, which --ray cannot share out. Leave --ray out.")
+    return address
 
 
 def _costs(resolver: Resolver, algo: AlgorithmChoice, facts: EnvFacts, presets: bool) -> list[CostSpec]:

@@ -72,7 +72,7 @@ def evaluate(
 
 
 def judge(plan: ReplayPlan, scorecard: Scorecard, best: bool, quiet: bool) -> Evaluation:
-    workers = worker_count(plan.settings.workers, plan.num_envs)
+    workers = worker_count(plan.settings.workers, plan.num_envs, plan.problem.facts)
     with open_workers(plan.problem, plan.num_envs, workers) as collect, open_display(quiet) as display:
         return replace(play_out(scorecard, plan.actor, collect, plan.num_envs, display), best=bool(best))
 

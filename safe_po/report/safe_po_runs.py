@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from safe_po.report.records import OURS, CostLog, Record, printable, require_rising
 from safe_po.runs import files
 from safe_po.runs.standing import OUT_OF_DATE, code_digest
-from safe_po.runs.table import column, parse_table, read_bytes
+from safe_po.runs.table import column, parse_table, read_bytes, with_episodes
 from safe_po.runs.verdicts import Verdicts
 from safe_po.settings.algorithms import DEFAULTS
 from safe_po.settings.common import LearningSettings
@@ -74,11 +74,15 @@ class _Config(BaseModel):
 
 def read_run(folder: Path, stored: dict[str, Any]) -> Record:
     config, path = _Config.model_validate(stored), folder / files.PROGRESS
-    table = parse_table(read_bytes(path), path)
-    steps, lengths = column(table, "steps", path), column(table, "length", path)
-    require_rising(steps, lengths, path)
-    if (column(table, "iteration", path) != np.arange(1, len(table) + 1)).any():
+    every = parse_table(read_bytes(path), path)
+    table = with_episodes(every, path)
+    totals, lengths = column(every, "steps", path), column(table, "length", path)
+    require_rising(totals, lengths, path)
+    if (column(every, "iteration", path) != np.arange(1, len(every) + 1)).any():
         raise InputError(f"{path} does not count its iterations from 1, so rows are missing. Restore it.")
+    if table.empty:
+        raise InputError("No episode ended in its training, so it has no curves. Train it for more steps.")
+    steps = np.r_[totals[table.index[:-1]], totals[-1]]  # the last batch with episodes stands for the rest
     evaluation = _evaluation(folder, stored, config, int(steps[-1]))
 
     implied = _IMPLIED | DEFAULTS.get(config.algo, {})

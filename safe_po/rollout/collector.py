@@ -1,170 +1,161 @@
-"""Request -> Rollout: whole episodes from one process's environments, stepped together."""
+"""Request -> Rollout: the episodes of one process's environments, whatever their kind."""
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
-from enum import IntEnum
 from typing import Any
 
 import numpy as np
 
-from safe_po.acting.actor import Actor
+from safe_po.acting.actor import Layers
 from safe_po.environments import faults
 from safe_po.environments.costs import CostMeter, info_key
 from safe_po.environments.metrics import MetricMeter
 from safe_po.environments.problem import Problem
 from safe_po.ops import Array
-from safe_po_envs.batch import Envs
+from safe_po.rollout.fragments import Ledger
+from safe_po.rollout.noise import OwnNoise, SharedNoise
+from safe_po.rollout.player import Moves, Player
+from safe_po.rollout.request import Request
+from safe_po.rollout.rollout import Rollout
+from safe_po.settings.common import MAX_SEPARATE_ENVS
+from safe_po_envs.batch import Envs, Generators
 from safe_po_envs.physics import mujoco_log
 
-_NOISE_BLOCK = 250
-
-
-class Stream(IntEnum):
-    """Keeps the random numbers for each purpose apart."""
-
-    TRAINING = 1
-    LEARNING = 2
-    EVALUATION = 3
-
-
-@dataclass(frozen=True)
-class Request:
-    actor: Actor
-    stream: tuple[int, ...]  # with an environment's number, seeds all that is random in it
-    num_envs: int  # how many play, counted from number 0
-    quota: float = 0.0  # steps per environment; each plays one episode at least
-    typical_length: float | None = None  # if None, each goes by its own last episode
-    deterministic: bool = False
-
-
-@dataclass(frozen=True)
-class Rollout:
-    """Whole episodes end to end, by environment and then by time. Any that diverged is left out."""
-
-    obs: Array  # [N, observations], raw
-    samples: Array  # [N, actions], before clipping and mapping onto the bounds
-    signals: Array  # [N, 1 + K]: the reward, then each cost
-    lengths: Array  # [episodes]
-    terminated: Array  # [episodes]; the others were truncated
-    final_obs: Array  # [episodes, observations]
-    metrics: Array  # [episodes, metrics]; NaN where an episode never reported one
-    diverged_lengths: Array  # of the episodes left out
-
-    @classmethod
-    def join(cls, parts: Sequence["Rollout"]) -> "Rollout":
-        return cls(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)))
-
-    @property
-    def steps(self) -> int:
-        """All that were taken, learnt from or not."""
-        return int(self.lengths.sum() + self.diverged_lengths.sum())
-
-    @property
-    def starts(self) -> Array:
-        return np.cumsum(self.lengths) - self.lengths
-
-    @property
-    def t(self) -> Array:
-        """Each step's place in its episode."""
-        return np.arange(len(self.obs)) - np.repeat(self.starts, self.lengths)
-
-    def returns(self) -> Array:
-        return np.add.reduceat(self.signals[:, 0], self.starts)
-
-    def time_weights(self, discounts: Sequence[float]) -> Array:
-        return np.array(discounts) ** self.t[:, None]
-
-    def episode_costs(self, discounts: Sequence[float] | None = None) -> Array:
-        """[episodes, K]."""
-        weights = 1.0 if discounts is None else self.time_weights(discounts)
-        return np.add.reduceat(weights * self.signals[:, 1:], self.starts)
-
-
-Collect = Callable[[Request], Rollout]
+_RESTING, _WAITING, _PLAYING = range(3)
+_Watch = Callable[[Array], None]
 
 
 class Collector:
-    def __init__(self, problem: Problem, numbers: Sequence[int]) -> None:
-        """`numbers` are these environments' places among all the run's."""
-        self._numbers, self._keys = numbers, [info_key(cost) or "" for cost in problem.costs]
-        self.envs: Envs = problem.env.open(
-            len(numbers), not all(self._keys), [key for key in self._keys if key]
-        )
-        self._metrics = MetricMeter(problem.metrics, numbers) if problem.metrics else None
+    def __init__(self, problem: Problem, numbers: Sequence[int], compiled: bool = True) -> None:
+        """`numbers` are these environments' places among all the run's. A simulator brings its own."""
+        self._keys, self._is_simulator = list(map(info_key, problem.costs)), bool(problem.facts.num_envs)
+        numbers = range(problem.facts.num_envs) if problem.facts.num_envs else numbers
+        self.envs: Envs = problem.env.open(numbers, not all(self._keys), list(filter(None, self._keys)))
+        self._numbers, self._compiled = np.array(numbers), compiled and hasattr(self.envs, "state")
+        self._metrics = MetricMeter(problem.metrics, numbers)
         self._costs = None
         if not problem.has_only_built_in_costs:
             self._costs = CostMeter(problem.costs, self.envs.observation_space, self.envs.physics, numbers)
+        self._ledger = Ledger(len(numbers), [cost.discount for cost in problem.costs])
+        self._status, self._t = np.zeros((2, len(numbers)), int)
+        self._obs, self._is_paused = np.zeros((len(numbers), problem.facts.observations.size)), False
 
     def close(self) -> None:
         self.envs.close()
 
     @mujoco_log(console=False)  # divergence is counted and reported here instead
-    def collect(self, request: Request, watch: Callable[[Array], None] | None = None) -> Rollout:
+    def collect(self, request: Request, watch: _Watch | None = None) -> Rollout:
         """`watch` is given the rewards and costs of each step, [environments playing, 1 + K]."""
-        actor, envs = request.actor, self.envs
-        numbers = [number for number in self._numbers if number < request.num_envs]
-        rngs = [np.random.default_rng((*request.stream, number)) for number in numbers]
-        playing, t = list(range(len(numbers))), [0] * len(numbers)
-        obs = np.array([self._reset(index, rngs[index]) for index in playing])
-        last_t = (envs.horizon or faults.ENDLESS) - 1
-        noise = np.zeros((0, len(playing)))  # [steps, environments playing, outputs], drawn in blocks
-        steps: list[tuple[Any, ...]] = []
-        endings: list[tuple[Any, ...]] = []
-        while playing:
-            outputs = actor.network(obs, numbers, request.num_envs)
-            if not request.deterministic:
-                if len(steps) % _NOISE_BLOCK == 0:
-                    noise = np.stack([actor.noise(rngs[index], _NOISE_BLOCK) for index in playing], axis=1)
-                outputs += noise[len(steps) % _NOISE_BLOCK]
-            samples = actor.head.samples(outputs)
-            actions = actor.head.actions(samples)
-            outcome = envs.step(playing, actions)
-            if not math.isfinite(np.vdot(outcome.obs, outcome.obs) + sum(outcome.reward.tolist())):
-                faults.require_finite_step(outcome, numbers, t)
-            truncated = [cut or time >= last_t for cut, time in zip(outcome.truncated, t, strict=True)]
-            if self._costs:
-                signals = outcome.reward, *self._costs.measure(playing, t, obs, actions, outcome, truncated).T
-            else:
-                signals = outcome.reward, *[outcome.costs[key] for key in self._keys]
-            if self._metrics:
-                self._metrics.measure(playing, t, outcome)
+        status, t, horizon = self._status, self._t, self.envs.horizon or faults.ENDLESS
+        if not (request.runs_on and self._is_paused):
+            self.envs.abandon()
+            status[:], t[:] = _RESTING, 0
+            status[self._chosen(request)] = _WAITING
+        self._is_paused = False
+        player, rngs = self._player(request)
+        stride = 1 if self._costs or self._metrics.names or watch else horizon  # these must see each step
+        taken, first_t, is_steady = np.zeros_like(t), t.copy(), False
+        steps: list[tuple[Array, ...]] = []
+        pieces: list[tuple[Array, ...]] = []
+
+        def set_down(indices: Array, ended: bool, terminated: Array, diverged: Array) -> None:
+            metrics = self._metrics.finish(indices) if ended else self._metrics.blank(len(indices))
+            marks = first_t[indices], np.full(len(indices), ended), diverged
+            pieces.append(
+                (indices, *marks, t[indices] - first_t[indices], terminated, self._obs[indices], metrics)
+            )
+
+        while not (request.runs_on and taken.mean() >= request.quota):
+            if not is_steady:
+                is_steady, playing = self._start(rngs), np.flatnonzero(status == _PLAYING)
+                if not len(playing):
+                    break
+            began = t[playing]
+            moves = player.play(playing, self._obs[playing], np.minimum(horizon - began, stride))
+            outcome, counts = moves.outcome, moves.counts
+            last = slice(None) if len(moves.obs) == len(playing) else np.cumsum(counts) - 1
+            truncated = outcome.truncated[last] | (began + counts >= horizon)
+            signals = self._signals(playing, began, moves, truncated)
             if watch:
-                watch(np.column_stack(signals))
-            steps.append((playing, obs, samples, *signals))
-            obs, t = outcome.obs, [time + 1 for time in t]
-            if not any(outcome.terminated + truncated + outcome.diverged):
-                continue
+                watch(signals)
+            kept = (
+                each if request.keeps_steps else each[:, :0].copy() for each in (moves.obs, moves.samples)
+            )
+            steps.append((playing.repeat(counts), *kept, signals))
+            self._obs[playing], t[playing] = outcome.obs[last], began + counts
+            taken[playing] += counts
 
-            going_on = []
-            for row, (index, length) in enumerate(zip(playing, t, strict=True)):
-                terminated, diverged = outcome.terminated[row], outcome.diverged[row]
-                if terminated or truncated[row] or diverged:
-                    if envs.horizon is None and length >= faults.ENDLESS:
-                        raise faults.endless_episode()
-                    metrics = self._metrics.finish(index) if self._metrics else []
-                    endings.append((index, length, terminated, diverged, obs[row].copy(), metrics))
-                    if len(steps) + (request.typical_length or length) / 2 > request.quota:
-                        continue
-                    obs[row], t[row] = self._reset(index, rngs[index]), 0
-                going_on.append(row)
-            if len(going_on) < len(playing):
-                playing, numbers, t = ([rows[row] for row in going_on] for rows in (playing, numbers, t))
-                obs, noise = obs[going_on], noise[:, going_on]
-        return _in_order(steps, endings)
+            terminated, diverged = outcome.terminated[last], outcome.diverged[last]
+            if (is_over := terminated | truncated | diverged).any():
+                over, is_steady = playing[is_over], False
+                if self.envs.horizon is None and t[over].max() >= faults.ENDLESS:
+                    raise faults.endless_episode()
+                set_down(over, True, terminated[is_over], diverged[is_over])
+                is_enough = taken[over] + (request.typical_length or t[over]) / 2 > request.quota
+                status[over] = np.where(is_enough & (not request.runs_on), _RESTING, _WAITING)
+                t[over] = first_t[over] = 0
 
-    def _reset(self, index: int, rng: np.random.Generator) -> Array:
-        if not np.isfinite(obs := self.envs.reset(index, rng)).all():
-            raise faults.not_finite("observation", obs, self._numbers[index], "at the reset")
-        return obs
+        paused = np.flatnonzero(t > first_t)
+        set_down(paused, False, *np.zeros((2, len(paused)), bool))
+        self._is_paused = request.runs_on
+        rollout, *marks = _in_order(steps, pieces)
+        return self._ledger.enter(rollout, *marks) if request.runs_on else rollout
+
+    def _chosen(self, request: Request) -> Array:
+        if not self._is_simulator:
+            return np.flatnonzero(self._numbers < request.num_envs)
+        # Its environments may differ, as terrains do, so the first ones would be no fair sample.
+        rng = np.random.default_rng((*request.stream, len(self._numbers)))
+        return rng.permutation(self._numbers)[: request.num_envs]
+
+    def _player(self, request: Request) -> tuple[Any, Generators]:
+        actor, numbers = request.actor, self._numbers
+        kind = OwnNoise if len(numbers) <= MAX_SEPARATE_ENVS else SharedNoise
+        noise: Any = kind(
+            None if request.deterministic else actor, actor.head.layout.size, request.stream, numbers
+        )
+        if self._compiled and isinstance(actor.network, Layers):
+            from safe_po.rollout.compiled_player import CompiledPlayer  # Numba is slow to import
+
+            return CompiledPlayer(self.envs, actor, noise), noise.rngs  # type: ignore[arg-type]
+        total = len(numbers) if self._is_simulator else request.num_envs
+        return Player(self.envs, actor, noise, numbers, total), noise.rngs
+
+    def _start(self, rngs: Generators) -> bool:
+        """Begin what episodes can begin, and say whether none is left waiting."""
+        waiting = np.flatnonzero(self._status == _WAITING)
+        if not len(waiting):
+            return True
+        started, obs = self.envs.start(waiting, rngs, alone=_PLAYING not in self._status)
+        faults.require_finite_start(obs, self._numbers[started])
+        self._status[started], self._obs[started] = _PLAYING, obs
+        return len(started) == len(waiting)
+
+    def _signals(self, playing: Array, began: Array, moves: Moves, truncated: Array) -> Array:
+        """Each step's reward and costs."""
+        outcome = moves.outcome
+        if not math.isfinite(np.vdot(outcome.obs, outcome.obs) + outcome.reward.sum()):
+            faults.require_finite_steps(outcome, self._numbers[playing], began, moves.counts)
+        signals = np.empty((len(outcome.obs), 1 + len(self._keys)))
+        signals[:, 0] = outcome.reward
+        if self._costs:
+            signals[:, 1:] = self._costs.measure(playing, began, moves.obs, moves.actions, outcome, truncated)
+        else:
+            for column, key in enumerate(self._keys, start=1):
+                signals[:, column] = outcome.columns[key or ""]
+        self._metrics.measure(playing, began, outcome)
+        return signals
 
 
-def _in_order(steps: list[tuple[Any, ...]], endings: list[tuple[Any, ...]]) -> Rollout:
-    """From the order in which steps were taken to the order of environments."""
-    owners, obs, samples, *signals = map(np.concatenate, zip(*steps, strict=True))
-    endings.sort(key=lambda ending: ending[0])
-    _, lengths, terminated, diverged, final_obs, metrics = map(np.array, zip(*endings, strict=True))
-    order = np.argsort(owners, kind="stable")[np.repeat(~diverged, lengths)]
-    per_step = (column[order] for column in (obs, samples, np.column_stack(signals)))
-    per_episode = (column[~diverged] for column in (lengths, terminated, final_obs, metrics))
-    return Rollout(*(*per_step, *per_episode, lengths[diverged]))
+def _in_order(
+    steps: list[tuple[Array, ...]], pieces: list[tuple[Array, ...]]
+) -> tuple[Rollout, Array, Array, Array]:
+    """By environment and then by time, with each piece's environment, its first t, and whether it ended."""
+    owners, *per_step = map(np.concatenate, zip(*steps, strict=True))
+    columns = list(map(np.concatenate, zip(*pieces, strict=True)))
+    order = np.argsort(columns[0], kind="stable")
+    indices, first_t, ended, diverged, lengths, *rest = (column[order] for column in columns)
+    rows = np.argsort(owners, kind="stable")[np.repeat(~diverged, lengths)]
+    per_piece = (column[~diverged] for column in (lengths, *rest))
+    rollout = Rollout(*(*(column.take(rows, axis=0) for column in per_step), *per_piece, lengths[diverged]))
+    return rollout, indices[~diverged], first_t[~diverged], ended[~diverged]

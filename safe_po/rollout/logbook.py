@@ -11,11 +11,13 @@ from safe_po.environments.faults import ENDLESS
 from safe_po.environments.metrics import MetricMeter
 from safe_po.environments.spaces import observation_layout
 from safe_po.ops import Array
-from safe_po.rollout.collector import Rollout
+from safe_po.rollout.rollout import Rollout
 from safe_po.settings.constraints import CostSpec
 from safe_po.system.errors import InputError, suggest
 from safe_po_envs.batch import Outcome
 from safe_po_envs.step import as_number, describe
+
+_ONLY = np.zeros(1, int)  # its one environment
 
 
 class Logbook:
@@ -65,10 +67,10 @@ class Logbook:
                 f"An episode may last {self._horizon:,} steps. Pass truncated=True now, or give the agent "
                 "a larger max_episode_steps."
             )
-        ends = [bool(terminated)], [bool(truncated)]
-        outcome = Outcome(reached[None], np.array([number]), *ends, [False], {}, lambda: [info])
-        costs = self._meter.measure([0], [t], obs, actions, outcome, ends[1])
-        self._metrics.measure([0], [t], outcome)
+        fell, cut, diverged = np.array([[bool(terminated)], [bool(truncated)], [False]])
+        outcome = Outcome(reached[None], np.array([number]), fell, cut, diverged, {}, lambda: [info])
+        costs = self._meter.measure(_ONLY, np.array([t]), obs, actions, outcome, cut)
+        self._metrics.measure(_ONLY, np.array([t]), outcome)
         self._steps.append((obs, samples, np.column_stack((outcome.reward, costs))))
         self._open, self._last = None, (reached, bool(terminated))
 
@@ -85,7 +87,7 @@ class Logbook:
             lengths=np.array([len(steps)]),
             terminated=np.array([self._last[1]]),
             final_obs=self._last[0][None],
-            metrics=np.array([self._metrics.finish(0)]),
+            metrics=self._metrics.finish(_ONLY),
             diverged_lengths=np.zeros(0, int),
         )
 

@@ -14,14 +14,18 @@ from threadpoolctl import threadpool_limits
 
 from safe_po.environments import registry
 from safe_po.environments.copying import portable
+from safe_po.environments.probe import EnvFacts
 from safe_po.environments.problem import Problem
-from safe_po.rollout.collector import Collect, Collector, Request, Rollout
+from safe_po.rollout.collector import Collector
+from safe_po.rollout.request import Collect, Request
+from safe_po.rollout.rollout import Rollout
 from safe_po.system.errors import SafePOError
 from safe_po.system.processes import Child
 
 
-def worker_count(wanted: int | None, num_envs: int) -> int:
-    if current_process().daemon:  # such as a multiprocessing.Pool's, which may start no process
+def worker_count(wanted: int | None, num_envs: int, facts: EnvFacts) -> int:
+    # A simulator cannot be shared out, and a daemon, such as a multiprocessing.Pool's, may start no process.
+    if facts.num_envs or current_process().daemon:
         return 1
     return min(wanted or cpu_count(), num_envs)
 

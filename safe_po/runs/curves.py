@@ -18,6 +18,7 @@ class ShownFigure(Figure):
 
 
 def plot_curves(progress: DataFrame, constraints: Sequence[Mapping[str, Any]]) -> Figure:
+    progress = progress.dropna(subset="return")  # where no episode ended
     panels = 1 + len(constraints)
     figure = ShownFigure(figsize=(7, 0.6 + 2.2 * panels), layout="constrained")
     axes = figure.subplots(panels, sharex=True, squeeze=False)

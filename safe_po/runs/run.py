@@ -76,12 +76,13 @@ class Run:
     @cached_property
     def progress(self) -> "DataFrame":
         """progress.csv, a row per iteration."""
-        from safe_po.runs.table import column, parse_table
+        from safe_po.runs.table import column, parse_table, with_episodes
 
         path = self.path / files.PROGRESS
         table = parse_table(self._log, path)
-        for name in ("steps", "return", *(name for name in table if name.startswith("cost."))):
-            column(table, name, path)
+        column(table, "steps", path)
+        for name in ("return", *(name for name in table if name.startswith("cost."))):
+            column(with_episodes(table, path), name, path)
         return table
 
     def plot(self) -> "Figure":

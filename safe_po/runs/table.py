@@ -59,15 +59,20 @@ def column(table: DataFrame, name: str, path: Path, *, whole: bool = True) -> Ar
     names = [name] if name in table else [known for known in table if known.lower() == name.lower()]
     if len(names) != 1:
         raise InputError(f"{path} has no column {name!r} in its first line. Restore the log's header.")
-    cells = table[names[0]]
+    cells, lines = table[names[0]], table.index + 2
     values = pandas.to_numeric(cells, errors="coerce").to_numpy(np.float64)
     if len(texts := np.flatnonzero(np.isnan(values) & cells.notna())):
         raise InputError(
-            f"{path} has {cells[texts[0]]!r} in row {texts[0] + 2} of {name!r}, which is no plain number. "
-            "Restore it, or save it with decimal points and no thousands separators."
+            f"{path} has {cells.iloc[texts[0]]!r} in row {lines[texts[0]]} of {name!r}, which is no plain "
+            "number. Restore it, or save it with decimal points and no thousands separators."
         )
     if whole and len(gaps := np.flatnonzero(~np.isfinite(values))):
         raise InputError(
-            f"{path} has no finite {name!r} in row {gaps[0] + 2}: it was cut or edited. Restore it."
+            f"{path} has no finite {name!r} in row {lines[gaps[0]]}: it was cut or edited. Restore it."
         )
     return values
+
+
+def with_episodes(progress: DataFrame, path: Path) -> DataFrame:
+    """The rows of batches in which an episode ended. Where episodes run on, the rest have empty cells."""
+    return progress[column(progress, "episodes", path) > 0] if "episodes" in progress else progress

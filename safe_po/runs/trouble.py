@@ -22,6 +22,12 @@ _HELD_FOR = 3  # batches
 def troubles(progress: Mapping[str, Any], config: Mapping[str, Any]) -> dict[str, str]:
     """Messages by topic, from the columns of progress.csv so far."""
     columns = {name: np.asarray(progress[name]) for name in progress if name.startswith(COLUMNS)}
+    has_episodes = np.isfinite(
+        [columns[name] for name in columns if name.startswith(("steps", "cost."))]
+    ).all(0)
+    if not has_episodes.any():
+        return {}
+    columns = {name: values[has_episodes] for name, values in columns.items()}
     enforced = [
         each["name"] for each in config["constraints"] if f"predicted_change.{each['name']}" in columns
     ]

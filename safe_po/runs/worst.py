@@ -14,7 +14,7 @@ from safe_po.system.errors import InputError
 
 def training_worst(run: Run, costs: Sequence[CostSpec], best: bool = False) -> dict[str, float]:
     """For those of `costs` that the run trained on. A declared worst case serves if the log is gone."""
-    from safe_po.runs.table import column, parse_table
+    from safe_po.runs.table import column, parse_table, with_episodes
 
     path, stored = run.path / files.EPISODES, run._stored(best)
     worst = {cost.name: stored.largest_step_costs[cost.name] for cost in costs}
@@ -25,10 +25,10 @@ def training_worst(run: Run, costs: Sequence[CostSpec], best: bool = False) -> d
                 f"the most that an episode can cost with --worst {cost.name}=B."
             )
         return worst
-    table, trained = (
-        parse_table(path.read_bytes(), path),
-        {each["name"]: each for each in run.config["constraints"]},
-    )
+    content = path.read_bytes()
+    if len(content.splitlines()) < 2 and with_episodes(run.progress, run.path / files.PROGRESS).empty:
+        return worst
+    table, trained = parse_table(content, path), {each["name"]: each for each in run.config["constraints"]}
     steps = column(table, "steps", path, whole=False)
     for cost in costs:
         is_as_logged = trained[cost.name]["discount"] in (cost.discount, 1)

@@ -18,6 +18,8 @@ from safe_po.settings.fields import (
 )
 
 MAX_EVAL_EPISODES = 10_000
+MAX_SEPARATE_ENVS = 256
+MAX_SIMULATOR_ENVS = 65_536
 DEFAULT_LOG_STD = -0.5
 
 
@@ -64,8 +66,10 @@ class RunSettings:
 
 @dataclass(frozen=True)
 class LearningSettings:
-    copies: Annotated[Count, Field(le=256)] = setting(
-        16, "environments that play at once (default: 8 to 16, as many as a batch holds whole episodes)"
+    copies: Annotated[Count, Field(le=MAX_SIMULATOR_ENVS)] = setting(
+        16,
+        "environments that play at once (default: 8 to 16, as many as a batch holds whole episodes, or a "
+        "batched simulator's own)",
     )
     batch_size: Annotated[Count, Field(le=1_000_000)] = setting(
         16_000, "mean steps per update (default: a 60th of --steps, from 2,000 to 16,000)"
@@ -92,16 +96,3 @@ class LearningSettings:
     @property
     def num_envs(self) -> int:
         return self.copies
-
-
-def sized_defaults(
-    steps: int, batch_size: int | None, horizon: int | None, action_size: int
-) -> dict[str, Any]:
-    """The defaults that follow the size of the run and of the robot. None follows the machine."""
-    # Large batches are the quickest per step, but a short run needs enough updates.
-    batch_size = batch_size or min(max(steps // 60, 2000), 16_000)
-    return {
-        "batch_size": batch_size,
-        "copies": min(max(batch_size // (horizon or 1000), 8), 16),
-        "max_kl": round(0.03 * action_size, 3),  # KL is a sum over action dimensions
-    }

@@ -91,7 +91,13 @@ class _Bar(Display):
 
 def _figures(row: Row) -> Iterator[Text]:
     """The return, the metrics and each cost against its limit."""
+    if "estimated_return" in row:  # episodes run on, and few or none may have ended in this iteration
+        estimates = {key.removeprefix("estimated_"): row[key] for key in row if key.startswith("estimated_")}
+        row = {**row, **estimates}
+        yield Text("estimated")
     for key, value in row.items():
+        if math.isnan(value):
+            continue
         if key == "return":
             yield Text(f"return {value:.5g}")
         elif key.startswith("metric."):

@@ -13,8 +13,9 @@ from safe_po.environments.spaces import action_head, observation_layout, observa
 from safe_po.evaluation.scorecard import Scorecard
 from safe_po.planning.resolver import Resolver
 from safe_po.planning.resuming import is_done, plan_run
-from safe_po.rollout.collector import Rollout, Stream
 from safe_po.rollout.logbook import Logbook
+from safe_po.rollout.request import Stream
+from safe_po.rollout.rollout import Rollout
 from safe_po.runs.run import Run
 from safe_po.runs.writer import RunWriter
 from safe_po.settings.choice import choose_algorithm

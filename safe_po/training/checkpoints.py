@@ -18,7 +18,7 @@ _SECONDS = 10.0
 
 
 class Checkpoints:
-    """One holds no simulator or generator: each batch is whole episodes, seeded by its iteration."""
+    """One holds no simulator or generator: a batch is seeded by its iteration. Open episodes are lost."""
 
     def __init__(self, learner: Learner, log: Log, writer: RunWriter) -> None:
         """If the writer continues a run, the learner, the log and the folder go back to its checkpoint."""
@@ -71,7 +71,7 @@ def _state_of(learner: Learner) -> dict[str, Any]:
         "moments": vars(scaler.moments),
         "horizon": learner.horizon,
         "largest_step_costs": learner.largest_step_costs,
-    }
+    } | ({"life_table": learner.life_table.state_dict()} if learner.life_table else {})
 
 
 def _load(learner: Learner, state: dict[str, Any]) -> None:
@@ -82,3 +82,5 @@ def _load(learner: Learner, state: dict[str, Any]) -> None:
     scaler.policy, scaler.moments = Scaling(**policy["scaling"]), Moments(**state["moments"])
     scaler.follows, scaler.is_blank = policy["follows"], policy["is_blank"]
     learner.horizon, learner.largest_step_costs = state["horizon"], state["largest_step_costs"]
+    if learner.life_table:
+        learner.life_table.load_state_dict(state["life_table"])

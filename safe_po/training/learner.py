@@ -18,10 +18,11 @@ from safe_po.nets.action_values import mixes
 from safe_po.nets.critics import Critics
 from safe_po.nets.flat import flat_parameters, to_numpy
 from safe_po.ops import Array
-from safe_po.rollout.collector import Rollout
+from safe_po.rollout.rollout import Rollout
 from safe_po.settings.common import LearningSettings
 from safe_po.settings.constraints import CostSpec
 from safe_po.system.errors import SafePOError
+from safe_po.training.life_table import LifeTable
 
 NOISE_LOWERED_BY = (
     0.9  # of the run; lowering it moves the cost too, so the last updates are left to settle it
@@ -48,6 +49,7 @@ class Learner:
     enforced: dict[int, CostSpec]  # by column of a rollout's signals
     largest_step_costs: Array  # of each of those, so far
     horizon: int | None  # with no time limit, the first rollout's longest episode stands in
+    life_table: LifeTable | None  # where episodes run on across updates
 
     def actor(self) -> Actor:
         return self.snapshot(self.scaler.policy)
@@ -79,13 +81,16 @@ class Learner:
     def estimate(self, rollout: Rollout, progress: float, rng: np.random.Generator) -> Estimate:
         critics, scaler, costs = self.critics, self.scaler, list(self.enforced.values())
         rollout = replace(rollout, signals=rollout.signals[:, [0, *self.enforced]])
+        if self.life_table:
+            self.life_table.add(rollout)
         self.horizon = self.horizon or int(rollout.lengths.max())
         self.largest_step_costs = np.maximum(self.largest_step_costs, np.abs(rollout.signals[:, 1:]).max(0))
         obs = self._tensor(scaler.played(rollout.obs))
         scaled = obs if scaler.played is scaler.running else self._tensor(scaler.running(rollout.obs))
-        inputs = critics.inputs(scaled, rollout.t / self.horizon)
+        inputs = critics.inputs(scaled, (t := rollout.t) / self.horizon)
         finals = critics.inputs(
-            self._tensor(scaler.running(rollout.final_obs)), rollout.lengths / self.horizon
+            self._tensor(scaler.running(rollout.final_obs)),
+            (t[rollout.starts] + rollout.lengths) / self.horizon,
         )
         taken = chances = final_chances = action_values = None
         if self.settings.critic == "q":
@@ -93,14 +98,16 @@ class Learner:
             taken, chances, final_chances = mixes(self.policy, obs, rollout.samples, final_obs)
             action_values = critics.values(inputs, taken)
         values, final_values = critics.values(inputs, chances), critics.values(finals, final_chances)
-        advantages = estimate_advantages(
-            rollout, values, final_values[:, 0], self.settings, costs, action_values
-        )
+        advantages = estimate_advantages(rollout, values, final_values, self.settings, costs, action_values)
         batch = partial(
             build_batch, rollout, self.policy, obs, advantages, costs, self.largest_step_costs, progress, rng
         )
         return Estimate(
-            batch, inputs, values if action_values is None else action_values, values + advantages, taken
+            (lambda: table.apply(batch())) if (table := self.life_table) else batch,
+            inputs,
+            values if action_values is None else action_values,
+            values + advantages,
+            taken,
         )
 
     @torch.no_grad()
@@ -115,7 +122,7 @@ class Learner:
         predicted = to_numpy(batch.changes(new))[1:] * batch.units
         for name, change, share in zip(batch.names, predicted, explained[1:], strict=True):
             metrics |= {f"explained_variance.{name}": share, f"predicted_change.{name}": change}
-        return metrics
+        return metrics | (self.life_table.expect(batch.names, predicted) if self.life_table else {})
 
     @torch.no_grad()
     def _lower_noise(self, progress: float, advance: float) -> None:

@@ -11,7 +11,7 @@ from safe_po.acting.actor import Actor
 from safe_po.environments.metrics import reported
 from safe_po.environments.problem import Problem
 from safe_po.ops import Array
-from safe_po.rollout.collector import Rollout
+from safe_po.rollout.rollout import Rollout
 from safe_po.runs import files
 from safe_po.runs.writer import RunWriter
 from safe_po.settings.constraints import CostSpec
@@ -68,12 +68,11 @@ class Log:
     ) -> tuple[dict[str, float], dict[str, Array]]:
         """Add an iteration, and return its row of progress.csv and its columns of episodes.csv."""
         specs = self._problem.costs
-        returns, undiscounted = rollout.returns(), rollout.episode_costs()
-        costs = rollout.episode_costs([spec.discount for spec in specs])
+        returns, costs, undiscounted, lengths, values = rollout._episodes([spec.discount for spec in specs])
         episodes = {
-            "steps": self.steps + np.cumsum(rollout.lengths),
+            "steps": self.steps + np.cumsum(rollout.lengths)[~rollout._cut],
             "return": returns,
-            "length": rollout.lengths,
+            "length": lengths,
         }
         self.iteration += 1
         self.steps += rollout.steps
@@ -82,8 +81,8 @@ class Log:
             "iteration": self.iteration,
             "steps": self.steps,
             "seconds": round(time.perf_counter() - self._started, 3),
-            "return": returns.mean(),
-            "length": self.typical_length,
+            "return": _mean(returns),
+            "length": _mean(lengths),
         }
         diagnostics = {"episodes": len(returns), "diverged": len(rollout.diverged_lengths), **metrics}
         for spec, cost, plain, before in zip(
@@ -91,24 +90,42 @@ class Log:
         ):
             watched = spec.limit is None
             episodes[f"cost.{spec.name}"] = cost
-            row[f"cost.{spec.name}"], row[f"cost_std.{spec.name}"] = cost.mean(), cost.std()
+            row[f"cost.{spec.name}"], row[f"cost_std.{spec.name}"] = (
+                _mean(cost),
+                cost.std() if len(cost) else math.nan,
+            )
             row[f"limit.{spec.name}"] = math.nan if watched else spec.limit
-            row[f"violation_rate.{spec.name}"] = math.nan if watched else (cost > spec.limit).mean()
-            diagnostics[f"realised_change.{spec.name}"] = cost.mean() - before
+            row[f"violation_rate.{spec.name}"] = math.nan if watched else _mean(cost > spec.limit)
+            diagnostics[f"realised_change.{spec.name}"] = _mean(cost) - before
             if spec.discount < 1:
                 episodes[f"cost_undiscounted.{spec.name}"] = plain
-                diagnostics[f"cost_undiscounted.{spec.name}"] = plain.mean()
-        for name, values in reported(self._problem.metrics, rollout.metrics).items():
-            episodes[f"metric.{name}"], row[f"metric.{name}"] = values, values.mean()
-        self._previous_costs = costs.mean(axis=0)
+                diagnostics[f"cost_undiscounted.{spec.name}"] = _mean(plain)
+        for name, column in reported(self._problem.metrics, values).items():
+            episodes[f"metric.{name}"], row[f"metric.{name}"] = column, _mean(column)
+        if len(costs):
+            self._previous_costs = costs.mean(axis=0)
         return row | diagnostics, episodes
 
     def _is_best(self, row: dict[str, float]) -> bool:
         """Whether this row's batch was inside every limit, with a higher return than any such before it."""
         limited = [spec for spec in self._problem.costs if spec.limit is not None]
-        is_inside = not row["diverged"] and all(
-            row[f"cost.{spec.name}"] <= row[f"limit.{spec.name}"] for spec in limited
+        # Episodes that run on were played by several policies, so the estimate speaks for this one.
+        gained, *costs = (
+            row.get(f"estimated_{column}", row[column])
+            for column in ("return", *(f"cost.{spec.name}" for spec in limited))
         )
-        if is_best := bool(is_inside and row["return"] > self._best_return):
-            self._best_return = row["return"]
+        is_inside = not row["diverged"] and all(
+            cost <= row[f"limit.{spec.name}"] for spec, cost in zip(limited, costs, strict=True)
+        )
+        facts = (
+            self._problem.facts
+        )  # until a simulator's first episodes are over, an estimate is partly a guess
+        is_known = "estimated_return" not in row or self.steps >= (facts.num_envs or 0) * (facts.horizon or 0)
+        if is_best := bool(is_known and is_inside and gained > self._best_return):
+            self._best_return = gained
         return is_best
+
+
+def _mean(values: Array) -> float:
+    """NaN, which is written as an empty cell, if no episode ended."""
+    return float(values.mean()) if len(values) else math.nan

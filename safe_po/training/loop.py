@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from safe_po.rollout.collector import Collect, Request, Stream
+from safe_po.rollout.request import Collect, Request, Stream
 from safe_po.training.checkpoints import Checkpoints
 from safe_po.training.learner import Learner
 from safe_po.training.log import Log
@@ -16,10 +16,10 @@ def iterations(
     """Train until the steps are taken, and give each row of progress.csv. It keeps no state of its own."""
     total, num_envs = learner.total_steps, learner.settings.num_envs
     quota = min(learner.settings.batch_size, total) / num_envs
-    actor = learner.actor()
+    actor, runs_on = learner.actor(), learner.life_table is not None
     while log.steps < total:
         stream = (seed, Stream.TRAINING, log.iteration)
-        rollout = collect(Request(actor, stream, num_envs, quota, log.typical_length))
+        rollout = collect(Request(actor, stream, num_envs, quota, log.typical_length, runs_on=runs_on))
         rng = np.random.default_rng((seed, Stream.LEARNING, log.iteration))
         metrics = learner.learn(rollout, log.steps / total, rng)
         played, actor = actor, learner.actor()

@@ -7,7 +7,7 @@ from typing import Any
 
 from safe_po.environments.metrics import warn_of_unreported
 from safe_po.environments.problem import Problem
-from safe_po.rollout.collector import Rollout
+from safe_po.rollout.rollout import Rollout
 from safe_po.runs import trouble
 from safe_po.settings.constraints import CostSpec
 from safe_po.system.errors import SafePOWarning
@@ -26,6 +26,8 @@ class Notices:
                 f"The simulation diverged in iteration {iteration}. Such episodes are left out of "
                 "learning and of the logs; the column `diverged` of progress.csv counts them.",
             )
+        if rollout._cut.any():  # these two go by whole episodes
+            return
         if iteration == 1:
             warn_of_unreported(
                 self._problem.metrics, rollout.metrics, self._problem.facts.info_keys, "the first batch"
@@ -44,6 +46,8 @@ class Notices:
 
     def of_row(self, row: Mapping[str, float]) -> None:
         """Warn of limits that look out of reach, now that this row is known."""
+        if not row["episodes"]:
+            return
         for column, value in row.items():
             if column.startswith(trouble.COLUMNS):
                 self.history.setdefault(column, []).append(value)

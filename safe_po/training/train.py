@@ -15,7 +15,7 @@ from safe_po.evaluation.exact import impossible, proven_conflict
 from safe_po.evaluation.sampled import play_out
 from safe_po.planning.plan import Plan
 from safe_po.planning.resuming import is_done, plan_resume, plan_run
-from safe_po.rollout.collector import Collect
+from safe_po.rollout.request import Collect
 from safe_po.rollout.workers import open_workers
 from safe_po.runs.run import Run
 from safe_po.runs.writer import RunWriter

@@ -62,7 +62,7 @@ def _try_rendering(connection: Connection, recipe: bytes) -> None:
         closing(collector_from(recipe, [0])) as collector,
     ):  # filming reports these itself
         envs = collector.envs
-        envs.reset(0, np.random.default_rng(0))
+        envs.start(np.zeros(1, int), [np.random.default_rng(0)], alone=True)
         if isinstance(envs, GymnasiumEnvs) and envs.physics(0)[0] is None:
             _OwnRendering(envs.members[0], "").picture()
     connection.send(None)

@@ -15,13 +15,14 @@ from pydantic import Field
 from safe_po.environments.spec import EnvSpec
 from safe_po.ops import Array
 from safe_po.planning.replay import ReplayPlan, plan_replay
-from safe_po.rollout.collector import Collector, Request, Stream
+from safe_po.rollout.collector import Collector
+from safe_po.rollout.request import Request, Stream
 from safe_po.runs import files
 from safe_po.runs.run import Run
 from safe_po.settings.constraints import Constraint
 from safe_po.settings.fields import Count, checked
 from safe_po.system.display import open_display
-from safe_po.system.errors import SafePOError
+from safe_po.system.errors import InputError, SafePOError
 from safe_po.video import gl
 from safe_po.video.cameras import SIZE, Camera, camera_for, require_safe_rendering
 from safe_po.video.overlay import Overlay
@@ -114,6 +115,10 @@ class _Take:
 @contextmanager
 def _filmable(plan: ReplayPlan) -> Iterator[Collector]:
     env = plan.problem.env
+    if plan.problem.facts.num_envs:
+        raise InputError(
+            f"{env.name} is a batch, which cannot be filmed. Give one such environment with --env."
+        )
     if env.provider in ("user", "gymnasium"):
         require_safe_rendering(plan.problem)
     with ExitStack() as stack:

@@ -9,7 +9,7 @@ from helpers import first_rollout, quick
 from safe_po import Constraint, SafePOWarning
 from safe_po.nets.flat import flat_parameters
 from safe_po.planning.training import make_plan
-from safe_po.rollout.collector import Request
+from safe_po.rollout.request import Request
 from safe_po.rollout.workers import open_workers
 from safe_po.settings.constraints import MAX_ENFORCED
 from safe_po.training.assembly import build_learner

@@ -1,0 +1,56 @@
+"""How many environments play, how large a batch is, and whether it holds whole episodes."""
+
+import warnings
+from typing import Any
+
+from safe_po.environments.probe import EnvFacts
+from safe_po.settings.common import MAX_SEPARATE_ENVS, LearningSettings
+from safe_po.system.errors import InputError, SafePOWarning
+
+_FEW_ENVS = 16
+_FEWEST_STEPS_EACH = 8
+_UPDATES = 60
+
+
+def sized_defaults(steps: int, batch_size: int | None, facts: EnvFacts) -> dict[str, Any]:
+    """The defaults that follow the size of the run and of the robot. None follows the machine."""
+    # Large batches are the quickest per step, but a short run needs enough updates.
+    least = _FEWEST_STEPS_EACH * (facts.num_envs or 0)
+    batch_size = batch_size or max(min(max(steps // _UPDATES, 2000), 16_000), least)
+    return {
+        "batch_size": batch_size,
+        "copies": facts.num_envs or min(max(batch_size // (facts.horizon or 1000), 8), _FEW_ENVS),
+        "max_kl": round(0.03 * facts.head.dimensions, 3),  # KL is a sum over action dimensions
+    }
+
+
+def require_num_envs(wanted: int, facts: EnvFacts) -> None:
+    if facts.num_envs and wanted != facts.num_envs:
+        raise InputError(
+            f"--num-envs is {wanted}, but {facts.name} is a batch of {facts.num_envs} environments, and "
+            "decides that itself. Leave --num-envs out, or change the number where the batch is made."
+        )
+    if not facts.num_envs and wanted > MAX_SEPARATE_ENVS:
+        raise InputError(
+            f"--num-envs cannot be {wanted}: it should be at most {MAX_SEPARATE_ENVS}. "
+            "For more, give a batched simulator."
+        )
+
+
+def runs_on(learning: LearningSettings, facts: EnvFacts) -> bool:
+    """Whether a whole episode from each environment would be too large a batch to learn from."""
+    count = facts.num_envs or 0
+    return count > MAX_SEPARATE_ENVS or (
+        count > _FEW_ENVS and count * (facts.horizon or 0) > 2 * learning.batch_size
+    )
+
+
+def warn_of_few_episodes(steps: int, facts: EnvFacts) -> None:
+    if facts.num_envs and facts.horizon and steps < (needed := 2 * facts.num_envs * facts.horizon):
+        warnings.warn(
+            f"{steps:,} steps give each of {facts.num_envs:,} environments under two episodes of "
+            f"{facts.horizon:,}, which shows little of an episode's cost. Give --steps {needed} or more, or "
+            "fewer environments.",
+            SafePOWarning,
+            stacklevel=1,
+        )

@@ -1,0 +1,71 @@
+"""What was played, as arrays."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import NamedTuple
+
+import numpy as np
+
+from safe_po.ops import Array
+
+
+class Episodes(NamedTuple):
+    """The totals of episodes that ended."""
+
+    returns: Array
+    costs: Array  # [episodes, K], discounted
+    undiscounted: Array
+    lengths: Array
+    metrics: Array
+
+
+@dataclass(frozen=True)
+class Rollout:
+    """Whole episodes end to end, by environment and then by time. Any that diverged is left out."""
+
+    obs: Array  # [N, observations], raw
+    samples: Array  # [N, actions], before clipping and mapping onto the bounds
+    signals: Array  # [N, 1 + K]: the reward, then each cost
+    lengths: Array  # [episodes]
+    terminated: Array  # [episodes]; the others were truncated
+    final_obs: Array  # [episodes, observations]
+    metrics: Array  # [episodes, metrics]; NaN where an episode never reported one
+    diverged_lengths: Array  # of the episodes left out
+
+    @classmethod
+    def join(cls, parts: Sequence["Rollout"]) -> "Rollout":
+        return cls(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)))
+
+    @property
+    def steps(self) -> int:
+        """All that were taken, learnt from or not."""
+        return int(self.lengths.sum() + self.diverged_lengths.sum())
+
+    @property
+    def starts(self) -> Array:
+        return np.cumsum(self.lengths) - self.lengths
+
+    @property
+    def t(self) -> Array:
+        """Each step's place in its episode."""
+        return np.arange(len(self.obs)) - np.repeat(self.starts, self.lengths)
+
+    def returns(self) -> Array:
+        return np.add.reduceat(self.signals[:, 0], self.starts)
+
+    def time_weights(self, discounts: Sequence[float]) -> Array:
+        return np.array(discounts) ** self.t[:, None]
+
+    def episode_costs(self, discounts: Sequence[float] | None = None) -> Array:
+        """[episodes, K]."""
+        weights = 1.0 if discounts is None else self.time_weights(discounts)
+        return np.add.reduceat(weights * self.signals[:, 1:], self.starts)
+
+    def _episodes(self, discounts: Sequence[float]) -> Episodes:
+        costs = self.episode_costs(discounts), self.episode_costs()
+        return Episodes(self.returns(), *costs, self.lengths, self.metrics)
+
+    @property
+    def _cut(self) -> Array:
+        """Whether each goes on after its last step here."""
+        return np.zeros(len(self.lengths), bool)
