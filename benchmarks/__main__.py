@@ -13,6 +13,7 @@ BENCHMARKS = {
     "fast-paths": "what each hand-written derivative buys",
     "costs": "how much Python costs slow training",
     "collection": "collection against an environment's own loop",
+    "batches": "a batched simulator against the same task as single environments",
     "start": "seconds to --help and to the first step",
     "long-runs": "checkpoints, a sweep's idle cores, and growing memory",
     "report": "time and memory of large reports",

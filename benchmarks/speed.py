@@ -59,6 +59,13 @@ def resident_bytes(excluded: list[psutil.Process]) -> int:
     return total
 
 
+def effort(step: safe_po.Step) -> float:
+    return float(step.action @ step.action)
+
+
+PYTHON_COST = {"constraints": [safe_po.Constraint("effort", cost=effort, limit=3000)]}
+
+
 def measure(algo: str, task: str, timed_steps: float, **settings: Any) -> tuple[float, float, int]:
     """Bare steps/s, training steps/s with updates and logging, and the most memory held.
 
@@ -90,12 +97,14 @@ def main() -> None:
     on_mujoco = [name for name, task in TASKS.items() if task.robot]
     parser.add_argument("--env", nargs="+", choices=on_mujoco, default=default_tasks, metavar="TASK")
     parser.add_argument("--algo", nargs="+", default=["cpo", "ppo-lag"])
+    parser.add_argument("--python-cost", action="store_true", help="also limit a simple Python function")
     parser.add_argument("--steps", type=float, default=2e6, help="sets the defaults and the schedules")
     parser.add_argument("--timed-steps", type=float, default=math.inf, help="stop after these")
     parser.add_argument("--seed", type=int, default=0)
     given = parser.parse_args()
     print(f"{'algorithm':<10}{'task':<30}{'bare steps/s':>14}{'training':>10}{'share':>7}{'memory, MB':>12}")
     for algo, task in itertools.product(given.algo, given.env):
-        bare, speed, memory = measure(algo, task, given.timed_steps, steps=given.steps, seed=given.seed)
+        settings = {"steps": given.steps, "seed": given.seed} | (PYTHON_COST if given.python_cost else {})
+        bare, speed, memory = measure(algo, task, given.timed_steps, **settings)
         figures = f"{bare:>14,.0f}{speed:>10,.0f}{speed / bare:>7.0%}{memory / 1e6:>12,.0f}"
         print(f"{algo:<10}{task:<30}{figures}", flush=True)

@@ -85,8 +85,9 @@ def absorb(layer: Layer, before: Scaling, after: Scaling) -> None:
 def _refit(layer: Layer, before: Scaling | None, moments: Moments) -> None:
     if before:
         absorb(layer, before, Scaling.of(moments))
-    else:  # a feature that has yet to vary has no known scale, so it starts with no influence
-        layer[0].data.mul_(layer[0].new_tensor(_varies(moments)))
+    elif (varies := _varies(moments)).any():  # with every weight at zero, no gradient would ever reach one
+        # A feature that has yet to vary has no known scale, so it starts with no influence.
+        layer[0].data.mul_(layer[0].new_tensor(varies))
 
 
 def _varies(moments: Moments) -> Array:

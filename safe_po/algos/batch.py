@@ -94,12 +94,19 @@ class Batch:
 
 
 def gae(
-    signals: Array, values: Array, lengths: Array, final_values: Array, gamma: Array, lam: Array
+    signals: Array,
+    values: Array,
+    lengths: Array,
+    final_values: Array,
+    gamma: Array,
+    lam: Array,
+    traces: Array | None = None,
 ) -> Array:
     """Advantages [N, C] of whole episodes laid end to end.
 
     `signals` and `values` are [N, C]; `gamma` and `lam` are [C]. `final_values` [episodes, C] is the
     value that follows each episode's last step: zero wherever a column must not bootstrap.
+    `traces` [N] say how far each step's advantage is passed back to the step before it.
     """
     steps, columns = signals.shape
     if values.shape != signals.shape or final_values.shape != (len(lengths), columns):
@@ -111,6 +118,8 @@ def gae(
     next_values[last] = final_values
     advantages = signals + gamma * next_values - values
     carry = np.tile(gamma * lam, (steps, 1))
+    if traces is not None:
+        carry[:-1] *= traces[1:, None]
     carry[last] = 0.0
     # A[t] = δ[t] + carry[t]·A[t+1], unrolled by doubling: log2(length) array passes, not a loop over steps.
     span = 1
@@ -128,6 +137,7 @@ def estimate_advantages(
     settings: LearningSettings,
     constraints: Sequence[CostSpec],
     action_values: Array | None = None,
+    traces: Array | None = None,
 ) -> Array:
     """GAE, [N, 1 + K]. A truncated episode's costs do not bootstrap, since a limit counts none past the end.
 
@@ -138,7 +148,8 @@ def estimate_advantages(
     gammas = np.array([settings.gamma, *(constraint.gamma for constraint in constraints)])
     lambdas = np.array([settings.gae_lambda, *(constraint.gae_lambda for constraint in constraints)])
     control = 0.0 if action_values is None else action_values - values
-    return control + gae(rollout.signals - control, values, rollout.lengths, final_values, gammas, lambdas)
+    signals = rollout.signals - control
+    return control + gae(signals, values, rollout.lengths, final_values, gammas, lambdas, traces)
 
 
 @torch.no_grad()

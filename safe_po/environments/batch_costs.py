@@ -36,18 +36,11 @@ def batch_step(
     layout: Layout, rows: Array, per_step: Mapping[str, Array], outcome: Outcome, state: dict[str, Any]
 ) -> Step:
     """`rows` gives each environment's row of the outcome and of the other fields, which are `per_step`."""
-    fields = {name: values[rows] for name, values in per_step.items()}
-    return Step(
-        **fields | {"obs": _decoded(layout, fields["obs"])},
-        next_obs=_decoded(layout, outcome.obs[rows]),
-        reward=outcome.reward[rows],
-        terminated=outcome.terminated[rows],
-        info=_Info(outcome, rows),  # type: ignore[arg-type]
-        state=state,
-        model=None,
-        data=None,
-        dt=None,
-    )
+    arrays = {**per_step, "next_obs": outcome.obs, "reward": outcome.reward, "terminated": outcome.terminated}
+    fields: dict[str, Any] = {name: values[rows] for name, values in arrays.items()}
+    fields |= {name: _decoded(layout, fields[name]) for name in ("obs", "next_obs")}
+    fields["info"] = _Info(outcome, rows)
+    return Step(**fields, state=state, model=None, data=None, dt=None)
 
 
 class _Info(Mapping[str, Array]):
@@ -65,7 +58,8 @@ class _Info(Mapping[str, Array]):
         return values[self._rows]
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._outcome.columns or {key: None for info in self._outcome.infos() for key in info})
+        keys = self._outcome.columns or (key for info in self._outcome.infos() for key in info)
+        return iter(dict.fromkeys(keys))
 
     def __len__(self) -> int:
         return sum(1 for _ in self)

@@ -64,7 +64,7 @@ class CostAudit:
         self._layers, self._recorders = (*self._wrappers, env.unwrapped), list[_Recorder]()
         for layer in self._layers:
             self._recorders.append(_Recorder(layer.step, keys))
-            layer.step = self._recorders[-1]
+            layer.step = self._recorders[-1]  # type: ignore[method-assign]
 
     @classmethod
     def of(cls, env: _Env, keys: Sequence[str]) -> "CostAudit | None":

@@ -42,7 +42,7 @@ def open_session(model: bytes) -> Any:
 
 def actor_of(model: bytes, policy: Actor, dtype: str) -> Actor:
     """It plays deterministically alone."""
-    head: Any = _Unchanged(policy.head.layout.dtype)
+    head: Any = _Unchanged(policy.head.layout)
     return replace(
         policy, network=_Model(model, policy.observations, dtype, policy.network.scaling), head=head
     )
@@ -76,10 +76,10 @@ class _Model:
 class _Unchanged:
     """The head of a model whose outputs are actions already."""
 
-    dtype: str
+    layout: Numbers | Choices
 
     def samples(self, outputs: Array) -> Array:
         return outputs
 
     def actions(self, samples: Array) -> Array:
-        return samples.astype(self.dtype)
+        return samples.astype(self.layout.dtype)

@@ -10,6 +10,8 @@ from safe_po.system.errors import InputError, SafePOWarning
 _FEW_ENVS = 16
 _FEWEST_STEPS_EACH = 8
 _UPDATES = 60
+_DRAWN_PER_DIMENSION = 0.25  # of a batch
+_FEWEST_DRAWN = 8000
 
 
 def sized_defaults(steps: int, batch_size: int | None, facts: EnvFacts) -> dict[str, Any]:
@@ -42,6 +44,14 @@ def runs_on(learning: LearningSettings, facts: EnvFacts) -> bool:
     count = facts.num_envs or 0
     return count > MAX_SEPARATE_ENVS or (
         count > _FEW_ENVS and count * (facts.horizon or 0) > 2 * learning.batch_size
+    )
+
+
+def steps_drawn(learning: LearningSettings, facts: EnvFacts) -> int:
+    """For each update, where episodes run on. A gradient over few action dimensions needs fewer."""
+    batch_size = max(learning.batch_size, learning.num_envs)
+    return min(
+        max(round(_DRAWN_PER_DIMENSION * facts.head.dimensions * batch_size), _FEWEST_DRAWN), batch_size
     )
 
 

@@ -103,7 +103,7 @@ def _forward(parameters: Array, widths: Array, inputs: Array, outputs: Array) ->
 
 
 @jitable
-def _tanh(x: float) -> float:
+def _tanh(x: Any) -> float:
     """Within 1e-12, in a form that uses SIMD: Lambert's continued fraction at x/8, then three doublings."""
     x = min(max(x, -20.0), 20.0) / 8
     square = x * x

@@ -1,7 +1,8 @@
 """Episodes that run on across updates, of which a rollout holds pieces."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from functools import cached_property
 
 import numpy as np
 
@@ -17,13 +18,19 @@ class Fragments(Rollout):
     ended: Array
     earlier: Array  # [pieces, 1 + 2K]: its episode's return so far, its discounted costs and its plain ones
 
-    @property
+    @cached_property
     def t(self) -> Array:
         return super().t + np.repeat(self.first_t, self.lengths)
 
     @property
     def _cut(self) -> Array:
         return ~self.ended
+
+    def pick(self, chosen: Array) -> "Fragments":
+        """The pieces for which `chosen` is set."""
+        rows = np.flatnonzero(chosen.repeat(self.lengths))
+        index = dict.fromkeys(("obs", "samples", "signals"), rows) | {"diverged_lengths": rows[:0]}
+        return Fragments(*(getattr(self, each.name)[index.get(each.name, chosen)] for each in fields(self)))
 
     def totals(self, discounts: Sequence[float]) -> Array:
         """Like `earlier`, after each piece."""

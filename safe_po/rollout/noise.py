@@ -15,13 +15,13 @@ class OwnNoise:
 
     def __init__(self, actor: Actor | None, outputs: int, stream: Sequence[int], numbers: Array) -> None:
         """With no `actor`, the noise is zero."""
-        self._actor, self.rngs = actor, [np.random.default_rng((*stream, each)) for each in numbers.tolist()]
+        self.actor, self.rngs = actor, [np.random.default_rng((*stream, each)) for each in numbers.tolist()]
         self.blocks, self.used = np.zeros((len(numbers), BLOCK, outputs)), np.full(len(numbers), BLOCK)
 
     def refill(self, indices: Array) -> None:
         for index in indices[self.used[indices] == BLOCK].tolist():
-            if self._actor:
-                self.blocks[index] = self._actor.noise(self.rngs[index], BLOCK)
+            if self.actor:
+                self.blocks[index] = self.actor.noise(self.rngs[index], BLOCK)
             self.used[index] = 0
 
     def take(self, indices: Array) -> Array:
@@ -35,7 +35,8 @@ class SharedNoise:
     """One stream, for a simulator of too many environments to give each its own."""
 
     def __init__(self, actor: Actor | None, outputs: int, stream: Sequence[int], numbers: Array) -> None:
-        self._actor, self.rngs = actor, [np.random.default_rng(stream)] * len(numbers)
+        self.actor, self.rngs = actor, [np.random.default_rng(stream)] * len(numbers)
 
-    def take(self, indices: Array) -> Array | float:
-        return self._actor.noise(self.rngs[0], len(indices)) if self._actor else 0.0
+    def take(self, indices: Array) -> Array:
+        assert self.actor
+        return self.actor.noise(self.rngs[0], len(indices))

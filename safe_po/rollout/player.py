@@ -31,6 +31,7 @@ class Player:
         """From each environment's `obs`, one step at least and `room` at most."""
         head, is_split = self._actor.head, isinstance(self._noise, OwnNoise)
         outputs = self._actor.network(obs, self._numbers[indices] if is_split else None, self._total)
-        outputs += self._noise.take(indices)
+        if self._noise.actor:
+            outputs += self._noise.take(indices)
         actions = head.actions(samples := head.samples(outputs))
         return Moves(np.ones(len(indices), int), obs, samples, actions, self._envs.step(indices, actions))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -33,7 +33,7 @@ class Rollout:
     diverged_lengths: Array  # of the episodes left out
 
     @classmethod
-    def join(cls, parts: Sequence["Rollout"]) -> "Rollout":
+    def join(cls, parts: Sequence[Self]) -> Self:
         return cls(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)))
 
     @property

@@ -17,11 +17,12 @@ from safe_po.nets.gaussian import GaussianPolicy, SquashedGaussianPolicy
 from safe_po.nets.mlp import linear_layers, mlp
 from safe_po.nets.vetting import require_trainable
 from safe_po.planning.plan import Plan
-from safe_po.planning.sizes import runs_on
+from safe_po.planning.sizes import runs_on, steps_drawn
 from safe_po.settings.common import DEFAULT_LOG_STD
 from safe_po.system.errors import InputError
 from safe_po.training.learner import Learner
 from safe_po.training.life_table import LifeTable
+from safe_po.training.window import Window
 
 _Policy = GaussianPolicy | CategoricalPolicy
 
@@ -52,10 +53,14 @@ def build_learner(plan: Plan) -> Learner:
         enforced={1 + plan.problem.costs.index(cost): cost for cost in enforced},
         largest_step_costs=np.zeros(len(enforced)),
         horizon=facts.horizon,
-        life_table=LifeTable([cost.discount for cost in enforced], facts.horizon or 1)
-        if runs_on(settings, facts)
-        else None,
+        window=_window(plan) if runs_on(settings, facts) else None,
     )
+
+
+def _window(plan: Plan) -> Window:
+    facts = plan.problem.facts
+    table = LifeTable([cost.discount for cost in plan.enforced], facts.horizon or 1)
+    return Window(table, steps_drawn(plan.learning, facts))
 
 
 def _new_policy(plan: Plan, source: Any, generator: torch.Generator) -> _Policy:

@@ -71,7 +71,7 @@ def _state_of(learner: Learner) -> dict[str, Any]:
         "moments": vars(scaler.moments),
         "horizon": learner.horizon,
         "largest_step_costs": learner.largest_step_costs,
-    } | ({"life_table": learner.life_table.state_dict()} if learner.life_table else {})
+    } | ({"life_table": learner.window.table.state_dict()} if learner.window else {})
 
 
 def _load(learner: Learner, state: dict[str, Any]) -> None:
@@ -82,5 +82,5 @@ def _load(learner: Learner, state: dict[str, Any]) -> None:
     scaler.policy, scaler.moments = Scaling(**policy["scaling"]), Moments(**state["moments"])
     scaler.follows, scaler.is_blank = policy["follows"], policy["is_blank"]
     learner.horizon, learner.largest_step_costs = state["horizon"], state["largest_step_costs"]
-    if learner.life_table:
-        learner.life_table.load_state_dict(state["life_table"])
+    if learner.window:
+        learner.window.table.load_state_dict(state["life_table"])

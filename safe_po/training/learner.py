@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -22,11 +21,10 @@ from safe_po.rollout.rollout import Rollout
 from safe_po.settings.common import LearningSettings
 from safe_po.settings.constraints import CostSpec
 from safe_po.system.errors import SafePOError
-from safe_po.training.life_table import LifeTable
+from safe_po.training.window import Window
 
-NOISE_LOWERED_BY = (
-    0.9  # of the run; lowering it moves the cost too, so the last updates are left to settle it
-)
+# A share of the run. Lowering the noise moves the cost too, so the last updates are left to settle it.
+NOISE_LOWERED_BY = 0.9
 
 
 class Estimate(NamedTuple):
@@ -49,7 +47,7 @@ class Learner:
     enforced: dict[int, CostSpec]  # by column of a rollout's signals
     largest_step_costs: Array  # of each of those, so far
     horizon: int | None  # with no time limit, the first rollout's longest episode stands in
-    life_table: LifeTable | None  # where episodes run on across updates
+    window: Window | None  # where episodes run on across updates
 
     def actor(self) -> Actor:
         return self.snapshot(self.scaler.policy)
@@ -81,10 +79,12 @@ class Learner:
     def estimate(self, rollout: Rollout, progress: float, rng: np.random.Generator) -> Estimate:
         critics, scaler, costs = self.critics, self.scaler, list(self.enforced.values())
         rollout = replace(rollout, signals=rollout.signals[:, [0, *self.enforced]])
-        if self.life_table:
-            self.life_table.add(rollout)
-        self.horizon = self.horizon or int(rollout.lengths.max())
         self.largest_step_costs = np.maximum(self.largest_step_costs, np.abs(rollout.signals[:, 1:]).max(0))
+        ratios = traces = None
+        if self.window:
+            rollout, ratios = self.window.draw(rollout, self._log_probs, rng)
+            traces = np.minimum(ratios, 1)  # as in V-trace (Espeholt et al., 2018)
+        self.horizon = self.horizon or int(rollout.lengths.max())
         obs = self._tensor(scaler.played(rollout.obs))
         scaled = obs if scaler.played is scaler.running else self._tensor(scaler.running(rollout.obs))
         inputs = critics.inputs(scaled, (t := rollout.t) / self.horizon)
@@ -98,15 +98,21 @@ class Learner:
             taken, chances, final_chances = mixes(self.policy, obs, rollout.samples, final_obs)
             action_values = critics.values(inputs, taken)
         values, final_values = critics.values(inputs, chances), critics.values(finals, final_chances)
-        advantages = estimate_advantages(rollout, values, final_values, self.settings, costs, action_values)
-        batch = partial(
-            build_batch, rollout, self.policy, obs, advantages, costs, self.largest_step_costs, progress, rng
+        advantages = estimate_advantages(
+            rollout, values, final_values, self.settings, costs, action_values, traces
         )
+
+        def batch() -> Batch:
+            largest = self.largest_step_costs
+            built = build_batch(rollout, self.policy, obs, advantages, costs, largest, progress, rng)
+            return self.window.corrected(built, ratios) if self.window and ratios is not None else built
+
+        given = values if action_values is None else action_values
         return Estimate(
-            (lambda: table.apply(batch())) if (table := self.life_table) else batch,
+            batch,
             inputs,
-            values if action_values is None else action_values,
-            values + advantages,
+            given,
+            values + (advantages if traces is None else traces[:, None] * advantages),
             taken,
         )
 
@@ -122,7 +128,7 @@ class Learner:
         predicted = to_numpy(batch.changes(new))[1:] * batch.units
         for name, change, share in zip(batch.names, predicted, explained[1:], strict=True):
             metrics |= {f"explained_variance.{name}": share, f"predicted_change.{name}": change}
-        return metrics | (self.life_table.expect(batch.names, predicted) if self.life_table else {})
+        return metrics | (self.window.estimates(batch) if self.window else {})
 
     @torch.no_grad()
     def _lower_noise(self, progress: float, advance: float) -> None:
@@ -131,6 +137,10 @@ class Learner:
         if log_std is not None and final is not None:
             above = (log_std.mean() - final).clamp(min=0)
             log_std.sub_(above * advance / max(NOISE_LOWERED_BY - progress, advance))
+
+    def _log_probs(self, rollout: Rollout) -> Array:
+        now = self.policy(obs := self._tensor(self.scaler.played(rollout.obs)))
+        return to_numpy(now.log_prob(torch.from_numpy(rollout.samples).to(obs.device)))
 
     def _tensor(self, array: Array) -> Tensor:
         return torch.from_numpy(array).to(self.critics.parameters)

@@ -6,18 +6,15 @@ total is then the sum over t of the chance to reach t, times the signal there.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from safe_po.algos.batch import Batch
 from safe_po.ops import Array
 from safe_po.rollout.fragments import Fragments
-from safe_po.rollout.rollout import Rollout
 
 _FEWEST_KEPT = 16
-_STATE = ("counts", "endings", "sums", "changes")
+_STATE = ("counts", "endings", "sums")
 
 
 class LifeTable:
@@ -26,17 +23,22 @@ class LifeTable:
         self._discounts = np.array([1.0, *discounts])
         self._counts, self._endings = np.zeros((2, horizon))  # steps kept at each t, and those that ended
         self._sums = np.zeros((horizon, len(self._discounts)))
-        self._changes = np.zeros_like(self._sums)  # predicted since each of those steps, summed
-        self.length, self.totals = float(horizon), np.zeros(len(self._discounts))
+        self.reached: Array = np.ones(horizon)  # each t's chance
+        self.totals = np.zeros(len(self._discounts))  # the return, and then each cost
 
-    def add(self, played: Rollout) -> None:
-        assert isinstance(played, Fragments)
+    @property
+    def length(self) -> float:
+        return float(self.reached.sum())
+
+    @property
+    def is_never_negative(self) -> Array:
+        return self._sums.min(axis=0) >= 0
+
+    def add(self, played: Fragments) -> None:
         t, signals = played.t, played.signals
         if (more := t.max() + 1 - len(self._counts)) > 0:
             self._counts, self._endings = (np.pad(each, (0, more)) for each in (self._counts, self._endings))
-            self._sums, self._changes = (
-                np.pad(each, ((0, more), (0, 0))) for each in (self._sums, self._changes)
-            )
+            self._sums = np.pad(self._sums, ((0, more), (0, 0)))
         size = len(self._counts)
         counts = np.bincount(t, minlength=size)
         # New steps push out old ones, once a t has as many as a batch of whole episodes would give it.
@@ -46,41 +48,20 @@ class LifeTable:
         self._counts = kept * self._counts + counts
         self._endings = kept * self._endings + np.bincount(last_t, minlength=size)
         sums = np.column_stack([np.bincount(t, column, size) for column in signals.T])
-        self._sums, self._changes = kept[:, None] * self._sums + sums, kept[:, None] * self._changes
+        self._sums = kept[:, None] * self._sums + sums
 
         # A t that no episode has reached yet is taken to be like this batch.
         is_seen = self._counts > 0
         seen = np.where(is_seen, self._counts, 1)
         hazards = np.where(is_seen, self._endings / seen, len(last_t) / len(t))
         means = np.where(is_seen[:, None], self._sums / seen[:, None], signals.mean(axis=0))
-        reached = np.cumprod(np.r_[1, 1 - hazards[:-1]])
-        weights = reached[:, None] * self._discounts ** np.arange(size)[:, None]
-        totals = (weights * means).sum(axis=0)
-        drift = (weights * self._changes / seen[:, None]).sum(axis=0) / weights.sum(axis=0)
-        self.length = float(reached.sum())
-        self.totals = np.where(means.min(axis=0) >= 0, np.maximum(totals + drift, 0), totals + drift)
-
-    def apply(self, batch: Batch) -> Batch:
-        """`batch` with the mean episode's costs, and with the number of episodes that its steps amount to."""
-        costs, inactive = self.totals[1:] / batch.units, batch.inactive & ~self._sums[:, 1:].any(axis=0)
-        import os
-
-        if os.environ.get("SILENT"):
-            inactive = batch.inactive
-        return replace(batch, costs=costs, episodes=len(batch.obs) / self.length, silent=inactive)
-
-    def expect(self, names: Sequence[str], cost_changes: Array) -> dict[str, float]:
-        """Note what an update predicts, which no step kept so far shows. Gives what it had estimated."""
-        import os
-
-        self._changes[:, 1:] += self._counts[:, None] * cost_changes * float(os.environ.get("DRIFT", 1))
-        columns = ("estimated_return", *(f"estimated_cost.{name}" for name in names))
-        return dict(zip(columns, self.totals.tolist(), strict=True))
+        self.reached = np.cumprod(np.r_[1, 1 - hazards[:-1]])
+        self.totals = self.reached @ (self._discounts ** np.arange(size)[:, None] * means)
 
     def state_dict(self) -> dict[str, Any]:
-        return {name: getattr(self, f"_{name}") for name in _STATE} | {"length": self.length}
+        return {name: getattr(self, f"_{name}") for name in _STATE} | {"reached": self.reached}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         for name in _STATE:
-            setattr(self, f"_{name}", state[name].copy())
-        self.length = state["length"]
+            setattr(self, f"_{name}", state[name])
+        self.reached = state["reached"]

@@ -88,14 +88,12 @@ class Log:
         for spec, cost, plain, before in zip(
             specs, costs.T, undiscounted.T, self._previous_costs, strict=True
         ):
-            watched = spec.limit is None
+            limit = math.nan if spec.limit is None else spec.limit
             episodes[f"cost.{spec.name}"] = cost
-            row[f"cost.{spec.name}"], row[f"cost_std.{spec.name}"] = (
-                _mean(cost),
-                cost.std() if len(cost) else math.nan,
-            )
-            row[f"limit.{spec.name}"] = math.nan if watched else spec.limit
-            row[f"violation_rate.{spec.name}"] = math.nan if watched else _mean(cost > spec.limit)
+            row[f"cost.{spec.name}"] = _mean(cost)
+            row[f"cost_std.{spec.name}"] = cost.std() if len(cost) else math.nan
+            row[f"limit.{spec.name}"] = limit
+            row[f"violation_rate.{spec.name}"] = math.nan if spec.limit is None else _mean(cost > limit)
             diagnostics[f"realised_change.{spec.name}"] = _mean(cost) - before
             if spec.discount < 1:
                 episodes[f"cost_undiscounted.{spec.name}"] = plain
@@ -117,9 +115,8 @@ class Log:
         is_inside = not row["diverged"] and all(
             cost <= row[f"limit.{spec.name}"] for spec, cost in zip(limited, costs, strict=True)
         )
-        facts = (
-            self._problem.facts
-        )  # until a simulator's first episodes are over, an estimate is partly a guess
+        # Until a simulator's first episodes are over, an estimate is partly a guess.
+        facts = self._problem.facts
         is_known = "estimated_return" not in row or self.steps >= (facts.num_envs or 0) * (facts.horizon or 0)
         if is_best := bool(is_known and is_inside and gained > self._best_return):
             self._best_return = gained

@@ -16,7 +16,7 @@ def iterations(
     """Train until the steps are taken, and give each row of progress.csv. It keeps no state of its own."""
     total, num_envs = learner.total_steps, learner.settings.num_envs
     quota = min(learner.settings.batch_size, total) / num_envs
-    actor, runs_on = learner.actor(), learner.life_table is not None
+    actor, runs_on = learner.actor(), learner.window is not None
     while log.steps < total:
         stream = (seed, Stream.TRAINING, log.iteration)
         rollout = collect(Request(actor, stream, num_envs, quota, log.typical_length, runs_on=runs_on))

@@ -221,7 +221,6 @@ OBS = np.zeros(1, np.float32)
         (changed(step=lambda self, a: (OBS, None, False, False, {})), "one number as its reward"),
         (changed(step=lambda self, a: (OBS, 0, False, False, 1.0, {})), r"\(obs, reward, cost, terminated"),
         (changed(step=lambda self, a: (OBS, 0, None, False, False, {})), "'cost'.* gave None"),
-        (lambda: gymnasium.make_vec("CartPole-v1", 2), "vector environment"),
         (type("Duck", (), {"step": None}), "Duck is no gymnasium.Env"),
     ],
 )

@@ -43,7 +43,9 @@ def test_a_stopped_run_of_format_1_loads_resumes_evaluates_and_reports(name):
     # The last batch rests on an update from the stored optimisers, critics and controllers.
     expected = json.loads((FORMAT_1 / "stopped" / f"{name}.json").read_text())
     for column, values in expected.items():
-        np.testing.assert_allclose(run.progress[column], values, rtol=1e-2, atol=1e-5)
+        # That share is 1 less a ratio of variances, and near zero the CPU's rounding decides it.
+        atol = 1e-4 if column == "explained_variance" else 1e-5
+        np.testing.assert_allclose(run.progress[column], values, rtol=1e-2, atol=atol)
     algo = {"own-network": "cpo", "own-algorithm": "Penalised"}.get(name, name)
     assert [group.algo for group in safe_po.compare(folder).groups] == [algo]
 

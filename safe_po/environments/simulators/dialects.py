@@ -216,7 +216,7 @@ class _RslRl(Simulator):
                 call("seed", env.seed, seed)
             result = call("reset", env.reset) if self.can_reset else None
             if result is None:
-                result = call("get_observations", getattr(env, "get_observations", None))
+                result = call("get_observations", _find(env, "get_observations"))
         return result[0] if isinstance(result, tuple) else result
 
     def step(self, actions: Array) -> Result:

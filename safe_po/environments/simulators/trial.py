@@ -63,11 +63,8 @@ def _trial(envs: SimulatorEnvs, action: Array, seed: int) -> Array:
     seen = [obs]
     for _ in range(_TRIAL_STEPS):
         outcome = envs.step(playing, action.repeat(len(playing), axis=0))
-        seen += (
-            outcome.obs,
-            outcome.reward,
-            np.array([as_number(info.get(OWN_COST)) for info in outcome.infos()]),
-        )
-        if (outcome.terminated | outcome.truncated).any():
+        costs = np.array([as_number(info.get(OWN_COST)) for info in outcome.infos()])
+        seen += outcome.obs, outcome.reward, costs, (ended := outcome.terminated | outcome.truncated)
+        if ended.any():
             break
     return np.nan_to_num(np.column_stack(seen))

@@ -1,0 +1,114 @@
+"""The compiled player, held to the plain one."""
+
+import os
+import subprocess
+import sys
+from contextlib import closing
+from dataclasses import fields, replace
+
+import numpy as np
+import pytest
+import torch
+
+from helpers import SAFE_PO
+from safe_po.planning.training import make_plan
+from safe_po.rollout import compiled_player
+from safe_po.rollout.collector import Collector
+from safe_po.rollout.request import Request
+from safe_po.training.assembly import build_learner
+from safe_po_envs.tasks import TASKS
+from toys import CHEETAH, HOPPER, effort
+
+
+def problem_and_actor(env, **options):
+    """With random weights and scaling, which a new policy lacks."""
+    plan = make_plan({"algo": "cpo", "env": env, "max_episode_steps": 12} | options)
+    learner, generator = build_learner(plan), torch.Generator().manual_seed(0)
+    with torch.no_grad():
+        for parameter in learner.policy.network.parameters():
+            parameter.normal_(0, 0.1, generator=generator)
+    scaling = learner.scaler.policy
+    return plan.problem, learner.snapshot(replace(scaling, mean=scaling.mean + 0.1, std=30 * scaling.std))
+
+
+def collect(problem, request, compiled, prepare=lambda envs: None):
+    with closing(Collector(problem, range(request.num_envs), compiled)) as collector:
+        prepare(collector.envs)
+        player = collector._player(request)[0]
+        assert isinstance(player, compiled_player.CompiledPlayer) == compiled
+        return collector.collect(request)
+
+
+def assert_alike(problem, request, tolerance, **how):
+    fast, plain = (collect(problem, request, compiled, **how) for compiled in (True, False))
+    for field in fields(plain):
+        ours, theirs = getattr(fast, field.name), getattr(plain, field.name)
+        np.testing.assert_allclose(ours, theirs, atol=tolerance, rtol=tolerance, strict=True)
+    return fast
+
+
+@pytest.mark.parametrize("task", [name for name, task in TASKS.items() if task.robot])
+def test_every_robots_task_plays_as_under_the_plain_player(task):
+    problem, actor = problem_and_actor(task, float64=True)
+    assert len(assert_alike(problem, Request(actor, (1,), 3, quota=20), 1e-5).lengths) >= 6
+
+
+@pytest.mark.parametrize("deterministic", [False, True])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"squash": True},
+        {"hidden": [5, 70, 3]},
+        {"cost": effort, "limit": "effort=1"},
+        {"metric": "max:velocity"},
+    ],
+)
+def test_every_kind_of_policy_does(options, deterministic):
+    problem, actor = problem_and_actor(HOPPER, **options)
+    assert_alike(problem, Request(actor, (2,), 3, quota=20, deterministic=deterministic), 1e-3)
+
+
+def test_falls_and_new_blocks_of_noise_come_at_the_same_steps():
+    problem, actor = problem_and_actor(HOPPER, float64=True, max_episode_steps=1000)
+    rollout = assert_alike(problem, Request(actor, (3,), 2, quota=600), 1e-3)
+    assert rollout.terminated.all()
+
+
+def test_divergence_is_caught():
+    def unsettle(envs):
+        envs.physics(0)[0].actuator_gear[:, 0] *= 1e9
+
+    problem, actor = problem_and_actor(CHEETAH)
+    rollout = assert_alike(problem, Request(actor, (4,), 3), 0, prepare=unsettle)
+    assert (len(rollout.diverged_lengths), len(rollout.obs)) == (3, 0)
+
+
+def test_tanh():
+    x = np.r_[np.linspace(-25, 25, 20_001), np.geomspace(1e-300, 1e300, 601), -np.inf]
+    assert list(map(compiled_player._tanh, x)) == pytest.approx(np.tanh(x), abs=1e-12, rel=0)
+
+
+def test_it_needs_no_compiler_and_a_second_process_compiles_nothing(tmp_path):
+    variables = os.environ | {
+        "NUMBA_CACHE_DIR": str(tmp_path / "cache"),
+        "NUMBA_DEBUG_CACHE": "1",
+        "PATH": "",
+    }
+    flags = f"train --algo cpo --env {HOPPER} --steps 100 --eval-episodes 0 --workers 1 --overwrite --out run"
+    first, second = (
+        subprocess.check_output(
+            [*SAFE_PO, *flags.split()], env=variables, stderr=subprocess.STDOUT, text=True
+        )
+        for _ in range(2)
+    )
+    assert "_play" in "".join(line for line in first.splitlines() if "data saved" in line)
+    assert "data loaded" in second
+    assert "data saved" not in second
+
+
+def test_a_cache_that_cannot_be_written_is_done_without(tmp_path):
+    (tmp_path / "file").touch()
+    program = f"import gymnasium, safe_po_envs; gymnasium.make('safe_po/{HOPPER}').reset()"
+    variables = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "file" / "cache")}
+    assert subprocess.run([sys.executable, "-c", program], env=variables).returncode == 0
