@@ -5,15 +5,9 @@ Each speed is first taken as a share of the physics' own, which cancels the mach
 
 import argparse
 
-from benchmarks.speed import measure
-from safe_po import Constraint, Step
+from benchmarks.speed import measure, simple
+from safe_po import Constraint
 from scripts.example_costs import action_rate, torque
-
-
-def simple(step: Step) -> float:
-    """The README's."""
-    return float(abs(step.action).max() > 0.8)
-
 
 CASES = {
     # With no limit the run takes the same steps as without it, so this is the price of the calls alone.

@@ -59,11 +59,12 @@ def resident_bytes(excluded: list[psutil.Process]) -> int:
     return total
 
 
-def effort(step: safe_po.Step) -> float:
-    return float(step.action @ step.action)
+def simple(step: safe_po.Step) -> float:
+    """The README's."""
+    return float(abs(step.action).max() > 0.8)
 
 
-PYTHON_COST = {"constraints": [safe_po.Constraint("effort", cost=effort, limit=3000)]}
+PYTHON_COST = {"constraints": [safe_po.Constraint("cost", limit=200, cost=simple)]}
 
 
 def measure(algo: str, task: str, timed_steps: float, **settings: Any) -> tuple[float, float, int]:
@@ -97,7 +98,7 @@ def main() -> None:
     on_mujoco = [name for name, task in TASKS.items() if task.robot]
     parser.add_argument("--env", nargs="+", choices=on_mujoco, default=default_tasks, metavar="TASK")
     parser.add_argument("--algo", nargs="+", default=["cpo", "ppo-lag"])
-    parser.add_argument("--python-cost", action="store_true", help="also limit a simple Python function")
+    parser.add_argument("--python-cost", action="store_true", help="a simple one, in place of the task's")
     parser.add_argument("--steps", type=float, default=2e6, help="sets the defaults and the schedules")
     parser.add_argument("--timed-steps", type=float, default=math.inf, help="stop after these")
     parser.add_argument("--seed", type=int, default=0)

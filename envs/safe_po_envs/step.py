@@ -26,6 +26,24 @@ class Step:
     dt: float | None
 
 
+class PhysicsWanted(BaseException):
+    """No Exception, so that no cost function catches it."""
+
+
+class PastStep(Step):
+    """One that the simulation has already left behind, so that it cannot show its physics."""
+
+    __slots__ = ()
+
+    def _refuse(self) -> Any:
+        raise PhysicsWanted
+
+    model, data = (
+        property(_refuse, vars(Step)["model"].__set__),
+        property(_refuse, vars(Step)["data"].__set__),
+    )
+
+
 def as_number(value: Any) -> float:
     """NaN for anything but a single real number."""
     if type(value) is float:

@@ -14,7 +14,7 @@ from safe_po.settings.constraints import OWN_COST, CostSpec
 from safe_po.system import references
 from safe_po.system.errors import InputError, suggest, user_code_error
 from safe_po_envs.batch import Outcome
-from safe_po_envs.step import Step, as_number, describe
+from safe_po_envs.step import PastStep, Step, as_number, describe
 
 
 def info_key(spec: CostSpec) -> str | None:
@@ -31,8 +31,12 @@ class CostMeter:
         physics: Callable[[int], tuple[Any, Any, float | None]],
         numbers: Sequence[int],
         probed: bool = True,
+        stepwise: bool = True,
     ) -> None:
-        """`numbers` names them in messages. If `probed`, a first step showed whether info has a cost."""
+        """`numbers` names them in messages. If `probed`, a first step showed whether info has a cost.
+
+        Unless each step is measured before the next is taken, which is `stepwise`, none shows its physics.
+        """
         self._physics, self._numbers = physics, numbers
         self._layout, self._names = observation_layout(observation_space), [spec.name for spec in specs]
         self._functions = {
@@ -44,6 +48,7 @@ class CostMeter:
         self._of_steps = [column for column in self._functions if column not in self._of_batches]
         self._keys = {column: key for column, key in enumerate(map(info_key, specs)) if key is not None}
         self._expects_own_cost = not probed or any(OWN_COST in (spec.name, info_key(spec)) for spec in specs)
+        self.is_stepwise = stepwise or bool(self._of_batches)
         self._states: dict[int, dict[str, Any]] = {}
         self._batch_state: dict[str, Any] = {}
         self._last_actions: Array | None = None
@@ -51,7 +56,7 @@ class CostMeter:
     def measure(
         self, active: Array, t: Array, obs: Array, actions: Array, outcome: Outcome, truncated: Array
     ) -> Array:
-        """Costs, [environments, K]."""
+        """Costs, [steps, K]. `active` gives each step's environment, and an environment's are in order."""
         costs = np.zeros((len(active), len(self._names)))
         self._from_info(costs, active, t, outcome)
         if not self._functions:
@@ -59,6 +64,8 @@ class CostMeter:
         if self._last_actions is None:
             self._last_actions = np.zeros((len(self._numbers), *actions.shape[1:]), actions.dtype)
         previous, is_first = self._last_actions[active], t == 0
+        follows = np.flatnonzero(active[1:] == active[:-1])
+        previous[follows + 1] = actions[follows]
         previous[is_first], self._last_actions[active] = actions[is_first], actions
         fields = {"obs": obs, "action": actions, "prev_action": previous, "truncated": truncated, "t": t}
         if self._of_steps:
@@ -95,12 +102,8 @@ class CostMeter:
                 costs[row, column] = self._read(column, info, time, index)
 
     def _from_steps(self, costs: Array, active: Array, fields: dict[str, Array], outcome: Outcome) -> None:
-        decode, infos, indices, times = (
-            self._layout.decode,
-            outcome.infos(),
-            active.tolist(),
-            fields["t"].tolist(),
-        )
+        decode, infos = self._layout.decode, outcome.infos()
+        indices, times, kind = active.tolist(), fields["t"].tolist(), Step if self.is_stepwise else PastStep
         rewards, terminated, truncated, diverged = (
             each.tolist()
             for each in (outcome.reward, outcome.terminated, fields["truncated"], outcome.diverged)
@@ -114,7 +117,7 @@ class CostMeter:
                 if diverged[row]:
                     continue
                 model, data, dt = self._physics(index)
-                step = Step(
+                step = kind(
                     obs=before[row],
                     action=sent[row],
                     prev_action=previous[row],
@@ -130,6 +133,7 @@ class CostMeter:
                     dt=dt,
                 )
                 costs[row, column] = self._call(column, step, index)
+                step.__class__ = Step  # in case the function kept it
 
     def _from_batch(self, column: int, active: Array, fields: dict[str, Array], outcome: Outcome) -> Array:
         # Each has a row, so that a simulator's own arrays line up. One out of play gets another's.

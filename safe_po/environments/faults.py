@@ -28,9 +28,7 @@ def require_finite_start(obs: Array, numbers: Array) -> None:
         raise _not_finite("observation", obs[row], numbers[row], "at the reset")
 
 
-def require_finite_steps(outcome: Outcome, numbers: Array, began: Array, counts: Array) -> None:
-    """Each of `numbers` took `counts` steps, from the step `began`."""
-    numbers, t = numbers.repeat(counts), (began + counts - counts.cumsum()).repeat(counts)
+def require_finite_steps(outcome: Outcome, numbers: Array, t: Array) -> None:
     for signal, values in (("observation", outcome.obs), ("reward", outcome.reward[:, None])):
         for row in np.flatnonzero(~(outcome.diverged | np.isfinite(values).all(axis=1))):
-            raise _not_finite(signal, values[row], numbers[row], f"at step {t[row] + row}")
+            raise _not_finite(signal, values[row], numbers[row], f"at step {t[row]}")

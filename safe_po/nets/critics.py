@@ -47,10 +47,8 @@ class Critics:
         self.parameters = torch.cat([stack.flatten() for stack in stacks]).to(device, dtype)
         pieces = self.parameters.split([stack.numel() for stack in stacks])
         self._layers = [piece.view_as(stack) for piece, stack in zip(pieces, stacks, strict=True)]
-        self.weights, self.biases = (
-            self._layers[::2],
-            self._layers[1::2],
-        )  # [columns, out, in] and [columns, out]
+        # [columns, out, in] and [columns, out]
+        self.weights, self.biases = self._layers[::2], self._layers[1::2]
         self.weights[0][0, :, -1] = 0.0  # time is the last input, and `fit` keeps the reward blind to it
         self._adam = Adam(self.parameters)
         # The networks predict standardised values.
@@ -64,7 +62,7 @@ class Critics:
 
     def values(self, inputs: Tensor, mix: Tensor | None = None) -> Array:
         """Values in the signals' own units, [N, columns]."""
-        outputs = torch.cat([_forward(self._layers, block) for block in inputs.split(_BLOCK)], dim=1)
+        outputs = torch.cat([_forward(self._layers, block)[-1] for block in inputs.split(_BLOCK)], dim=1)
         return to_numpy(_mixed(outputs, mix))[..., 0].T * self._std + self._mean
 
     def fit(
@@ -77,13 +75,9 @@ class Critics:
     ) -> None:
         """Steps of Adam down half the mean squared error."""
         standardised = self._standardise(targets)[..., None]
-        leaves = [part.detach().requires_grad_() for part in self._layers]
         for rows in (rows.to(inputs.device) for rows in minibatches):
-            values = _mixed(
-                _forward(leaves, inputs.index_select(0, rows)), None if mix is None else mix[rows]
-            )
-            loss = torch.nn.functional.mse_loss(values, standardised.index_select(1, rows), reduction="sum")
-            gradients = torch.autograd.grad(loss / (2 * len(rows)), leaves)
+            part = inputs.index_select(0, rows), standardised.index_select(1, rows)
+            gradients = _gradients(self._layers, *part, None if mix is None else mix[rows])
             gradients[0][0, :, -1] = 0.0
             self._adam.step([self.parameters], [flatten(gradients)], lr=lr)
 
@@ -112,12 +106,24 @@ class Critics:
         return torch.from_numpy(((targets - mean) / std).T).to(weight).contiguous()
 
 
-def _forward(layers: Sequence[Tensor], inputs: Tensor) -> Tensor:
-    """[columns, N, outputs], from each layer's weights and biases in turn."""
-    hidden = inputs.expand(len(layers[0]), -1, -1)
+def _forward(layers: Sequence[Tensor], inputs: Tensor) -> list[Tensor]:
+    """Each layer's inputs and then the outputs, all [columns, N, width], from weights and biases in turn."""
+    hidden = [inputs.expand(len(layers[0]), -1, -1)]
     for depth, (weight, bias) in enumerate(zip(layers[::2], layers[1::2], strict=True)):
-        hidden = torch.baddbmm(bias[:, None], hidden.relu_() if depth else hidden, weight.mT)
+        hidden.append(torch.baddbmm(bias[:, None], hidden[-1].relu_() if depth else hidden[-1], weight.mT))
     return hidden
+
+
+def _gradients(layers: Sequence[Tensor], inputs: Tensor, targets: Tensor, mix: Tensor | None) -> list[Tensor]:
+    """By hand, since at this size autograd takes as long as the products."""
+    *hidden, outputs = _forward(layers, inputs)
+    pull = _mixed(outputs, mix).sub_(targets).div_(len(inputs))
+    pull, pieces = pull if mix is None else pull * mix, list[Tensor]()
+    for depth in reversed(range(len(hidden))):
+        pieces[:0] = torch.bmm(pull.mT, hidden[depth]), pull.sum(dim=1)
+        if depth:  # ReLU's slope is its output's sign
+            pull = torch.bmm(pull, layers[2 * depth]).mul_(hidden[depth].sign_())
+    return pieces
 
 
 def _mixed(outputs: Tensor, mix: Tensor | None) -> Tensor:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from safe_po.rollout.rollout import Rollout
 from safe_po.settings.common import MAX_SEPARATE_ENVS
 from safe_po_envs.batch import Envs, Generators
 from safe_po_envs.physics import mujoco_log
+from safe_po_envs.step import PhysicsWanted
 
 _RESTING, _WAITING, _PLAYING = range(3)
 _Watch = Callable[[Array], None]
@@ -35,7 +37,8 @@ class Collector:
         self._metrics = MetricMeter(problem.metrics, numbers)
         self._costs = None
         if not problem.has_only_built_in_costs:
-            self._costs = CostMeter(problem.costs, self.envs.observation_space, self.envs.physics, numbers)
+            space, physics = self.envs.observation_space, self.envs.physics
+            self._costs = CostMeter(problem.costs, space, physics, numbers, stepwise=not self._compiled)
         self._ledger = Ledger(len(numbers), [cost.discount for cost in problem.costs])
         self._status, self._t = np.zeros((2, len(numbers)), int)
         self._obs, self._is_paused = np.zeros((len(numbers), problem.facts.observations.size)), False
@@ -46,6 +49,15 @@ class Collector:
     @mujoco_log(console=False)  # divergence is counted and reported here instead
     def collect(self, request: Request, watch: _Watch | None = None) -> Rollout:
         """`watch` is given the rewards and costs of each step, [environments playing, 1 + K]."""
+        if self._costs and not self._costs.is_stepwise:
+            # It is quicker to measure many steps at once. If a function wants the physics, play them again.
+            with suppress(PhysicsWanted):
+                if not watch:
+                    return self._collect(request, None)
+            self._costs.is_stepwise = True
+        return self._collect(request, watch)
+
+    def _collect(self, request: Request, watch: _Watch | None) -> Rollout:
         status, t, horizon = self._status, self._t, self.envs.horizon or faults.ENDLESS
         if not (request.runs_on and self._is_paused):
             self.envs.abandon()
@@ -53,7 +65,7 @@ class Collector:
             status[self._chosen(request)] = _WAITING
         self._is_paused = False
         player, rngs = self._player(request)
-        stride = 1 if self._costs or self._metrics.names or watch else horizon  # these must see each step
+        stride = 1 if watch or (self._costs and self._costs.is_stepwise) else horizon
         taken, first_t, is_steady = np.zeros_like(t), t.copy(), False
         steps: list[tuple[Array, ...]] = []
         pieces: list[tuple[Array, ...]] = []
@@ -73,20 +85,18 @@ class Collector:
             began = t[playing]
             moves = player.play(playing, self._obs[playing], np.minimum(horizon - began, stride))
             outcome, counts = moves.outcome, moves.counts
-            last = slice(None) if len(moves.obs) == len(playing) else np.cumsum(counts) - 1
-            truncated = outcome.truncated[last] | (began + counts >= horizon)
-            signals = self._signals(playing, began, moves, truncated)
+            owners, times, last = _rows_of(playing, began, counts, len(moves.obs))
+            truncated = outcome.truncated | (times + 1 >= horizon)
+            signals = self._signals(owners, times, moves, truncated)
             if watch:
                 watch(signals)
-            kept = (
-                each if request.keeps_steps else each[:, :0].copy() for each in (moves.obs, moves.samples)
-            )
-            steps.append((playing.repeat(counts), *kept, signals))
+            kept = (moves.obs, moves.samples) if request.keeps_steps else np.empty((2, len(signals), 0))
+            steps.append((owners, *kept, signals))
             self._obs[playing], t[playing] = outcome.obs[last], began + counts
             taken[playing] += counts
 
             terminated, diverged = outcome.terminated[last], outcome.diverged[last]
-            if (is_over := terminated | truncated | diverged).any():
+            if (is_over := terminated | truncated[last] | diverged).any():
                 over, is_steady = playing[is_over], False
                 if self.envs.horizon is None and t[over].max() >= faults.ENDLESS:
                     raise faults.endless_episode()
@@ -131,20 +141,28 @@ class Collector:
         self._status[started], self._obs[started] = _PLAYING, obs
         return len(started) == len(waiting)
 
-    def _signals(self, playing: Array, began: Array, moves: Moves, truncated: Array) -> Array:
+    def _signals(self, owners: Array, t: Array, moves: Moves, truncated: Array) -> Array:
         """Each step's reward and costs."""
         outcome = moves.outcome
         if not math.isfinite(np.vdot(outcome.obs, outcome.obs) + outcome.reward.sum()):
-            faults.require_finite_steps(outcome, self._numbers[playing], began, moves.counts)
+            faults.require_finite_steps(outcome, self._numbers[owners], t)
         signals = np.empty((len(outcome.obs), 1 + len(self._keys)))
         signals[:, 0] = outcome.reward
         if self._costs:
-            signals[:, 1:] = self._costs.measure(playing, began, moves.obs, moves.actions, outcome, truncated)
+            signals[:, 1:] = self._costs.measure(owners, t, moves.obs, moves.actions, outcome, truncated)
         else:
             for column, key in enumerate(self._keys, start=1):
                 signals[:, column] = outcome.columns[key or ""]
-        self._metrics.measure(playing, began, outcome)
+        self._metrics.measure(owners, t, outcome)
         return signals
+
+
+def _rows_of(playing: Array, began: Array, counts: Array, steps: int) -> tuple[Array, Array, Array | slice]:
+    """Each step's environment and its t, and the row of each environment's last step."""
+    if steps == len(playing):
+        return playing, began, slice(None)
+    ends = np.cumsum(counts)
+    return playing.repeat(counts), np.arange(steps) + (began + counts - ends).repeat(counts), ends - 1
 
 
 def _in_order(

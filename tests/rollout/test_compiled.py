@@ -11,6 +11,7 @@ import pytest
 import torch
 
 from helpers import SAFE_PO
+from safe_po import Constraint
 from safe_po.planning.training import make_plan
 from safe_po.rollout import compiled_player
 from safe_po.rollout.collector import Collector
@@ -73,6 +74,50 @@ def test_falls_and_new_blocks_of_noise_come_at_the_same_steps():
     problem, actor = problem_and_actor(HOPPER, float64=True, max_episode_steps=1000)
     rollout = assert_alike(problem, Request(actor, (3,), 2, quota=600), 1e-3)
     assert rollout.terminated.all()
+
+
+def remembering(step):
+    step.state["seen"] = step.state.get("seen", 0) + step.info["velocity"]
+    change = np.abs(step.action - step.prev_action).sum() + (step.next_obs - step.obs).sum()
+    return (
+        step.state["seen"]
+        + change
+        + step.t
+        + step.reward
+        + step.dt
+        + 7 * step.terminated
+        + 9 * step.truncated
+    )
+
+
+def late_height(step):
+    try:
+        return step.data.qpos[1] if step.t > 260 or step.terminated else 0
+    except Exception:
+        return -1
+
+
+@pytest.mark.parametrize("cost", [remembering, late_height])
+@pytest.mark.parametrize("env", [CHEETAH, HOPPER])
+def test_costs_that_are_measured_many_steps_at_once_are_those_measured_one_by_one(env, cost):
+    problem, actor = problem_and_actor(env, cost=cost, limit=f"{cost.__name__}=1", max_episode_steps=270)
+    rollouts = []
+    for stepwise in (False, True):
+        with closing(Collector(problem, range(2))) as collector:
+            collector._costs.is_stepwise = stepwise
+            rollouts.append(collector.collect(Request(actor, (5,), 2, quota=500)))
+            assert collector._costs.is_stepwise == (stepwise or cost is late_height)
+    assert rollouts[0].signals[:, -1].any()
+    assert (rollouts[0].signals == rollouts[1].signals).all()
+
+
+def test_a_step_that_a_cost_function_kept_can_be_looked_at():
+    kept = []
+    problem, actor = problem_and_actor(
+        HOPPER, constraints=[Constraint("own", cost=lambda s: kept.append(s) or 0, limit=1)]
+    )
+    collect(problem, Request(actor, (6,), 1), compiled=True)
+    assert "MjData" in repr(kept[-1])
 
 
 def test_divergence_is_caught():
