@@ -30,10 +30,10 @@ def jitable(function: F) -> F:
 def compiled(function: F) -> F:
     """Compiled at its first call, or read from the cache."""
     if (lock := _cache_lock()) is None:
-        return numba.njit(nogil=True, **OPTIONS)(function)
+        return numba.njit(**OPTIONS)(function)
     usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(Path(lock.lock_file).parent)
     try:
-        dispatcher = numba.njit(cache=True, nogil=True, **OPTIONS)(function)
+        dispatcher = numba.njit(cache=True, **OPTIONS)(function)
     finally:
         numba.config.CACHE_DIR = usual
     # One process compiles while the others wait, and no two write Numba's index at once.

@@ -9,11 +9,10 @@ from torch import Tensor
 
 from safe_po.nets.adam import Adam
 from safe_po.nets.flat import flatten, to_numpy
-from safe_po.nets.mlp import linear_layers, mlp
+from safe_po.nets.mlp import BLOCK, linear_layers, mlp
 from safe_po.ops import Array
 
 _CLIP = 10.0  # ReLU would carry an outlying observation straight into the value
-_BLOCK = 1024  # rows at a time, so that activations stay in the CPU's cache
 _STATE = ("mean", "std", "largest_std")
 
 
@@ -62,7 +61,7 @@ class Critics:
 
     def values(self, inputs: Tensor, mix: Tensor | None = None) -> Array:
         """Values in the signals' own units, [N, columns]."""
-        outputs = torch.cat([_forward(self._layers, block)[-1] for block in inputs.split(_BLOCK)], dim=1)
+        outputs = torch.cat([_forward(self._layers, block)[-1] for block in inputs.split(BLOCK)], dim=1)
         return to_numpy(_mixed(outputs, mix))[..., 0].T * self._std + self._mean
 
     def fit(

@@ -9,9 +9,17 @@ from torch import Tensor, nn
 
 from safe_po.nets.gaussian import GaussianPolicy
 
+BLOCK = 1024  # rows at a time, so that activations stay in the CPU's cache
+
 
 class MLP(nn.Sequential):
     """What `mlp` builds. Its known shape is what `Pass` relies on."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        whole = super().forward
+        if input.ndim < 2 or len(input) <= 2 * BLOCK or not input.is_cpu:
+            return whole(input)
+        return torch.cat([whole(block) for block in input.split(BLOCK)])
 
 
 def mlp(sizes: Sequence[int], generator: torch.Generator | None = None, output_gain: float = 1.0) -> MLP:

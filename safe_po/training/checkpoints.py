@@ -58,7 +58,6 @@ class Checkpoints:
 
 
 def _state_of(learner: Learner) -> dict[str, Any]:
-    learner.fit_critics()
     scaler = learner.scaler
     return {
         "policy": {

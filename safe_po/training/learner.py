@@ -1,8 +1,9 @@
 """Rollout in, metrics out: rescale, estimate, update the policy, fit the critics. It touches no file."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -27,7 +28,7 @@ NOISE_LOWERED_BY = 0.9
 
 
 class Estimate(NamedTuple):
-    batch: Callable[[], Batch]  # built when called
+    batch: Callable[[], Batch]  # not yet built, so that the critics need not wait for the policy's pass
     inputs: Tensor  # the critics'
     values: Array  # what they gave
     targets: Array  # what they should have given
@@ -47,7 +48,6 @@ class Learner:
     largest_step_costs: Array  # of each of those, so far
     horizon: int | None  # with no time limit, the first rollout's longest episode stands in
     window: Window | None  # where episodes run on across updates
-    _due: tuple[Any, ...] = ()  # what the critics have yet to be fitted to
 
     def actor(self) -> Actor:
         return self.snapshot(self.scaler.policy)
@@ -59,28 +59,24 @@ class Learner:
                 "Shorten the model's timestep, or weaken its actuators."
             )
         settings = self.settings
-        self.fit_critics()
         self.scaler.update(rollout.obs, progress)
         build, inputs, values, targets, taken = self.estimate(rollout, progress, rng)
         passes = (
             minibatches(len(inputs), settings.critic_minibatch, rng) for _ in range(settings.critic_epochs)
         )
-        self._due = inputs, targets, [part for each in passes for part in each], settings.critic_lr, taken
-        metrics = self.algorithm.update(batch := build()) | self._diagnostics(batch, values, targets)
+        rows = [part for each in passes for part in each]
+        # The critics and the policy share nothing that changes, and the workers' cores are idle meanwhile.
+        with ThreadPoolExecutor(1, initializer=torch.set_num_threads, initargs=(1,)) as pool:
+            fitting = pool.submit(self.critics.fit, inputs, targets, rows, settings.critic_lr, taken)
+            metrics = self.algorithm.update(batch := build()) | self._diagnostics(batch, values, targets)
+            fitting.result()
         if not np.isfinite(flat_parameters(self.policy)).all():
             raise SafePOError("An update made the policy's weights NaN. Lower --lr, or rescale the rewards.")
         self._lower_noise(progress, rollout.steps / self.total_steps)
         return metrics
 
-    def fit_critics(self) -> None:
-        """To the last batch. Nothing needs them before the next, so this may run while that is played."""
-        due, self._due = self._due, ()
-        if due:
-            self.critics.fit(*due)
-
     @torch.no_grad()
     def estimate(self, rollout: Rollout, progress: float, rng: np.random.Generator) -> Estimate:
-        self.fit_critics()
         critics, scaler, costs = self.critics, self.scaler, list(self.enforced.values())
         rollout = replace(rollout, signals=rollout.signals[:, [0, *self.enforced]])
         self.largest_step_costs = np.maximum(self.largest_step_costs, np.abs(rollout.signals[:, 1:]).max(0))

@@ -1,10 +1,8 @@
 """The one training loop, whether `train`'s workers collect or an `Agent`'s user does."""
 
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-import torch
 
 from safe_po.rollout.request import Collect, Request, Stream
 from safe_po.training.checkpoints import Checkpoints
@@ -21,10 +19,7 @@ def iterations(
     actor, runs_on = learner.actor(), learner.window is not None
     while log.steps < total:
         stream = (seed, Stream.TRAINING, log.iteration)
-        with ThreadPoolExecutor(1, initializer=torch.set_num_threads, initargs=(1,)) as pool:
-            fitting = pool.submit(learner.fit_critics)
-            rollout = collect(Request(actor, stream, num_envs, quota, log.typical_length, runs_on=runs_on))
-            fitting.result()
+        rollout = collect(Request(actor, stream, num_envs, quota, log.typical_length, runs_on=runs_on))
         rng = np.random.default_rng((seed, Stream.LEARNING, log.iteration))
         metrics = learner.learn(rollout, log.steps / total, rng)
         played, actor = actor, learner.actor()
