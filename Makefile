@@ -24,6 +24,8 @@ lint: $(INSTALLED)
 
 benchmark: safety-gymnasium
 	$(BIN)/python -m benchmarks speed $(ARGS)
+	$(BIN)/python -m benchmarks speed --algo cpo --python-cost $(ARGS)
+	$(BIN)/python -m benchmarks batches
 	$(BIN)/python -m benchmarks profile
 	$(BIN)/python -m benchmarks costs
 	$(BIN)/python -m benchmarks start

@@ -12,18 +12,30 @@ from typing import Any
 from unittest.mock import patch
 
 import numpy as np
+import torch
+from torch import Tensor
 
+from safe_po.nets import critics
 from safe_po.planning.training import make_plan
 from safe_po.rollout.request import Request
 from safe_po.rollout.workers import open_workers
 from safe_po.system.threads import one_torch_thread
 from safe_po.training.assembly import build_learner
 
-PATHS = {
-    "The Fisher product": ("cpo", "safe_po.nets.flat"),
-    "PPO's gradient": ("ppo-lag", "safe_po.algos.ppo"),
-}
 UPDATES_BEFORE = 5
+
+
+def critics_by_autograd(layers: list[Tensor], inputs: Tensor, targets: Tensor, mix: None) -> Any:
+    leaves = [part.detach().requires_grad_() for part in layers]
+    errors = torch.nn.functional.mse_loss(critics._forward(leaves, inputs)[-1], targets, reduction="sum")
+    return torch.autograd.grad(errors / (2 * len(inputs)), leaves)
+
+
+PATHS: dict[str, tuple[str, str, Any]] = {
+    "The Fisher product": ("cpo", "safe_po.nets.flat.is_built_in_gaussian", lambda policy: False),
+    "The critics' gradient": ("cpo", "safe_po.nets.critics._gradients", critics_by_autograd),
+    "PPO's gradient": ("ppo-lag", "safe_po.algos.ppo.is_built_in_gaussian", lambda policy: False),
+}
 
 
 def gain(algo: str, without: AbstractContextManager[Any], repeats: int) -> float:
@@ -58,6 +70,6 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=20)
     repeats = parser.parse_args().repeats
-    for name, (algo, module) in PATHS.items():
-        by_autograd = patch(f"{module}.is_built_in_gaussian", lambda policy: False)
+    for name, (algo, target, replacement) in PATHS.items():
+        by_autograd = patch(target, replacement)
         print(f"{name} by hand buys {gain(algo, by_autograd, repeats):.1%} of a {algo} run", flush=True)

@@ -41,6 +41,12 @@ def test_a_pages_first_program_meets_its_limit_in_both_modes(page, least_return,
     assert only_run().evaluation["stochastic"].return_.mean > least_return
 
 
+def test_the_simulators_program():
+    result = run_first_program("simulators.md")["run"].evaluation["stochastic"]
+    assert result.constraints["off_centre"].verdict == "met"
+    assert result.return_.mean > 450
+
+
 def test_the_generators_program():
     # The last two parameters are the biases of slow service and of fast service, which is the cost.
     slow, fast = run_first_program("parts.md")["cost_gradient"][-2:]
