@@ -16,6 +16,7 @@ import torch
 from torch import Tensor
 
 from safe_po.nets import critics
+from safe_po.nets.flat import flatten
 from safe_po.planning.training import make_plan
 from safe_po.rollout.request import Request
 from safe_po.rollout.workers import open_workers
@@ -25,15 +26,22 @@ from safe_po.training.assembly import build_learner
 UPDATES_BEFORE = 5
 
 
-def critics_by_autograd(layers: list[Tensor], inputs: Tensor, targets: Tensor, mix: None) -> Any:
-    leaves = [part.detach().requires_grad_() for part in layers]
-    errors = torch.nn.functional.mse_loss(critics._forward(leaves, inputs)[-1], targets, reduction="sum")
-    return torch.autograd.grad(errors / (2 * len(inputs)), leaves)
+def fit_by_autograd(self: Any, inputs: Tensor, targets: Any, minibatches: Any, lr: float, mix: None) -> None:
+    standardised = self._standardise(targets)[..., None]
+    pairs = zip(self.weights, self.biases, strict=True)
+    leaves = [part.detach().requires_grad_() for pair in pairs for part in pair]
+    for rows in minibatches:
+        layers = [(weight.mT, bias[:, None]) for weight, bias in zip(leaves[::2], leaves[1::2], strict=True)]
+        values = critics._forward(layers, inputs.index_select(0, rows))[-1]
+        errors = torch.nn.functional.mse_loss(values, standardised.index_select(1, rows), reduction="sum")
+        self._adam.step(
+            [self.parameters], [flatten(torch.autograd.grad(errors / 2 / len(rows), leaves))], lr=lr
+        )
 
 
 PATHS: dict[str, tuple[str, str, Any]] = {
     "The Fisher product": ("cpo", "safe_po.nets.flat.is_built_in_gaussian", lambda policy: False),
-    "The critics' gradient": ("cpo", "safe_po.nets.critics._gradients", critics_by_autograd),
+    "The critics' gradient": ("cpo", "safe_po.nets.critics.Critics.fit", fit_by_autograd),
     "PPO's gradient": ("ppo-lag", "safe_po.algos.ppo.is_built_in_gaussian", lambda policy: False),
 }
 

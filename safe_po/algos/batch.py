@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from typing import Any, Protocol, Self
 
@@ -16,7 +16,7 @@ from safe_po.settings.common import LearningSettings
 from safe_po.settings.constraints import CostSpec
 
 _MIN_SPREAD = 1e-8  # in limits
-_PER_STEP = ("obs", "actions", "old", "old_log_prob", "advantages", "cost_advantages")
+_PER_STEP = ("obs", "actions", "old_log_prob", "advantages", "cost_advantages")
 
 
 class Distribution(Protocol):
@@ -83,14 +83,14 @@ class Batch:
     def minibatches(self, size: int) -> Iterator["Batch"]:
         """One shuffled pass, in nearly equal parts of at most `size` steps."""
         parts = minibatches(len(self.obs), size, self.rng)
+        order, sizes = torch.cat(parts).to(self.obs.device), list(map(len, parts))
         # Shuffled once, since slices of that cost next to nothing.
-        shuffled = self._rows(torch.cat(parts), len(self.obs))
-        for start, end in pairwise(accumulate(map(len, parts), initial=0)):
-            yield shuffled._rows(slice(start, end), end - start)
-
-    def _rows(self, rows: Tensor | slice, count: int) -> "Batch":
-        per_step = {name: getattr(self, name)[rows] for name in _PER_STEP}
-        return replace(self, **per_step, episodes=self.episodes * count / len(self.obs))
+        old, pieces = self.old[order], (getattr(self, name).index_select(0, order) for name in _PER_STEP)
+        ends = pairwise(accumulate(sizes, initial=0))
+        for (start, end), *tensors in zip(ends, *(each.split(sizes) for each in pieces), strict=True):
+            part = vars(self) | dict(zip(_PER_STEP, tensors, strict=True))
+            part.update(old=old[start:end], episodes=self.episodes * (end - start) / len(order))
+            yield Batch(**part)
 
 
 def gae(

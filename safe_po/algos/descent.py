@@ -47,7 +47,8 @@ class Descent:
             while epochs < settings.epochs and kl <= kl_allowance * settings.max_kl * decay:
                 for part in batch.minibatches(settings.minibatch):
                     gradient = gradient_of(part)
-                    gradient /= max(gradient.norm().item() / _MAX_GRADIENT_NORM, 1.0)
+                    if (norm := torch.linalg.vector_norm(gradient).item()) > _MAX_GRADIENT_NORM:
+                        gradient /= norm / _MAX_GRADIENT_NORM
                     self._adam.step([flat], [gradient], lr=settings.lr * decay)
                 with torch.no_grad():
                     epochs, kl = epochs + 1, batch.old[watched].kl(policy(batch.obs[watched])).mean().item()

@@ -8,11 +8,12 @@ import torch
 from torch import Tensor
 
 from safe_po.nets.adam import Adam
-from safe_po.nets.flat import flatten, to_numpy
+from safe_po.nets.flat import to_numpy
 from safe_po.nets.mlp import BLOCK, linear_layers, mlp
 from safe_po.ops import Array
 
 _CLIP = 10.0  # ReLU would carry an outlying observation straight into the value
+_where_positive = torch.ops.aten.threshold_backward.default  # the first argument, where the second > 0
 _STATE = ("mean", "std", "largest_std")
 
 
@@ -44,10 +45,11 @@ class Critics:
             for part in ("weight", "bias")
         ]
         self.parameters = torch.cat([stack.flatten() for stack in stacks]).to(device, dtype)
-        pieces = self.parameters.split([stack.numel() for stack in stacks])
-        self._layers = [piece.view_as(stack) for piece, stack in zip(pieces, stacks, strict=True)]
-        # [columns, out, in] and [columns, out]
-        self.weights, self.biases = self._layers[::2], self._layers[1::2]
+        self._shapes = [stack.shape for stack in stacks]
+        self.weights, self.biases = self._views(self.parameters)
+        self._layers = [
+            (weight.mT, bias[:, None]) for weight, bias in zip(self.weights, self.biases, strict=True)
+        ]
         self.weights[0][0, :, -1] = 0.0  # time is the last input, and `fit` keeps the reward blind to it
         self._adam = Adam(self.parameters)
         # The networks predict standardised values.
@@ -74,11 +76,21 @@ class Critics:
     ) -> None:
         """Steps of Adam down half the mean squared error."""
         standardised = self._standardise(targets)[..., None]
+        of_weights, of_biases = self._views(gradient := torch.empty_like(self.parameters))
+        of_time = of_weights[0][0, :, -1]
+        # By hand: at this size autograd takes as long as the products, and each call holds up the policy's.
         for rows in (rows.to(inputs.device) for rows in minibatches):
-            part = inputs.index_select(0, rows), standardised.index_select(1, rows)
-            gradients = _gradients(self._layers, *part, None if mix is None else mix[rows])
-            gradients[0][0, :, -1] = 0.0
-            self._adam.step([self.parameters], [flatten(gradients)], lr=lr)
+            *hidden, outputs = _forward(self._layers, inputs.index_select(0, rows))
+            shares = None if mix is None else mix[rows]
+            pull = _mixed(outputs, shares).sub_(standardised.index_select(1, rows)).div_(len(rows))
+            pull = pull if shares is None else pull * shares
+            for depth in reversed(range(len(hidden))):
+                torch.bmm(pull.mT, hidden[depth], out=of_weights[depth])
+                torch.sum(pull, dim=1, out=of_biases[depth])
+                if depth:
+                    pull = _where_positive(torch.bmm(pull, self.weights[depth]), hidden[depth], 0)
+            of_time.zero_()
+            self._adam.step([self.parameters], [gradient], lr=lr)
 
     def state_dict(self) -> dict[str, Any]:
         units = {name: getattr(self, f"_{name}") for name in _STATE}
@@ -89,6 +101,12 @@ class Critics:
         self._adam.load_state_dict(state)
         for name in _STATE:
             setattr(self, f"_{name}", state[name])
+
+    def _views(self, flat: Tensor) -> tuple[list[Tensor], list[Tensor]]:
+        """Each layer's weights [columns, out, in], and its biases [columns, out]."""
+        pieces = flat.split([shape.numel() for shape in self._shapes])
+        views = [piece.view(shape) for piece, shape in zip(pieces, self._shapes, strict=True)]
+        return views[::2], views[1::2]
 
     def _standardise(self, targets: Array) -> Tensor:
         """Adopt the mean and spread of `targets` without changing any value, and give them in those units."""
@@ -105,24 +123,12 @@ class Critics:
         return torch.from_numpy(((targets - mean) / std).T).to(weight).contiguous()
 
 
-def _forward(layers: Sequence[Tensor], inputs: Tensor) -> list[Tensor]:
-    """Each layer's inputs and then the outputs, all [columns, N, width], from weights and biases in turn."""
-    hidden = [inputs.expand(len(layers[0]), -1, -1)]
-    for depth, (weight, bias) in enumerate(zip(layers[::2], layers[1::2], strict=True)):
-        hidden.append(torch.baddbmm(bias[:, None], hidden[-1].relu_() if depth else hidden[-1], weight.mT))
+def _forward(layers: Sequence[tuple[Tensor, Tensor]], inputs: Tensor) -> list[Tensor]:
+    """Each layer's inputs and then the outputs, all [columns, N, width]."""
+    hidden = [inputs.expand(len(layers[0][0]), -1, -1)]
+    for depth, (weight, bias) in enumerate(layers):
+        hidden.append(torch.baddbmm(bias, hidden[-1].relu_() if depth else hidden[-1], weight))
     return hidden
-
-
-def _gradients(layers: Sequence[Tensor], inputs: Tensor, targets: Tensor, mix: Tensor | None) -> list[Tensor]:
-    """By hand, since at this size autograd takes as long as the products."""
-    *hidden, outputs = _forward(layers, inputs)
-    pull = _mixed(outputs, mix).sub_(targets).div_(len(inputs))
-    pull, pieces = pull if mix is None else pull * mix, list[Tensor]()
-    for depth in reversed(range(len(hidden))):
-        pieces[:0] = torch.bmm(pull.mT, hidden[depth]), pull.sum(dim=1)
-        if depth:  # ReLU's slope is its output's sign
-            pull = torch.bmm(pull, layers[2 * depth]).mul_(hidden[depth].sign_())
-    return pieces
 
 
 def _mixed(outputs: Tensor, mix: Tensor | None) -> Tensor:

@@ -1,6 +1,6 @@
 """The built-in MLP, and its derivatives by hand: at its size, autograd takes longer than the products."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import TypeGuard
 
@@ -10,13 +10,14 @@ from torch import Tensor, nn
 from safe_po.nets.gaussian import GaussianPolicy
 
 BLOCK = 1024  # rows at a time, so that activations stay in the CPU's cache
+_times_slope = torch.ops.aten.tanh_backward.default  # the first argument, times 1 − the second squared
 
 
 class MLP(nn.Sequential):
     """What `mlp` builds. Its known shape is what `Pass` relies on."""
 
     def forward(self, input: Tensor) -> Tensor:
-        whole = super().forward
+        whole: Callable[[Tensor], Tensor] = super().forward
         if input.ndim < 2 or len(input) <= 2 * BLOCK or not input.is_cpu:
             return whole(input)
         return torch.cat([whole(block) for block in input.split(BLOCK)])
@@ -60,10 +61,6 @@ class Pass:
         for weight, bias in zip(self._weights[:-1], biases, strict=False):
             self._inputs.append(nn.functional.linear(self._inputs[-1], weight, bias).tanh_())
         self.outputs = nn.functional.linear(self._inputs[-1], self._weights[-1], biases[-1])
-        one = obs.new_ones(())
-        self._slopes = [
-            torch.addcmul(one, hidden, hidden, value=-1) for hidden in self._inputs[1:]
-        ]  # of tanh
 
     def jvp(self, pieces: Sequence[Tensor]) -> Tensor:
         """How the outputs move as the parameters move along `pieces`."""
@@ -72,7 +69,7 @@ class Pass:
             direct = torch.addmm(
                 pieces[2 * depth + 1], self._inputs[depth], pieces[2 * depth].view_as(weight).T
             )
-            shift = direct.addmm_(shift.mul_(self._slopes[depth - 1]), weight.T)
+            shift = direct.addmm_(_times_slope(shift, self._inputs[depth]), weight.T)
         return shift
 
     def vjp(self, pull: Tensor) -> list[Tensor]:
@@ -81,5 +78,5 @@ class Pass:
         for depth in reversed(range(len(self._weights))):
             pieces[:0] = pull.T @ self._inputs[depth], pull.sum(dim=0)
             if depth:
-                pull = (pull @ self._weights[depth]).mul_(self._slopes[depth - 1])
+                pull = _times_slope(pull @ self._weights[depth], self._inputs[depth])
         return pieces
