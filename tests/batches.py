@@ -94,6 +94,17 @@ class RslRl(Tensors):
         return obs, rewards, (fell | cut).long(), extras | {"time_outs": cut}
 
 
+class LeggedGym(RslRl):
+    """As rsl_rl 1's, with the critic's observations second, of which it has one."""
+
+    def step(self, actions):
+        obs, *rest = super().step(actions)
+        return obs["policy"], obs["critic"][:, :1], *rest
+
+    def get_observations(self):
+        return self.observe()["policy"]
+
+
 class IsaacLab(Tensors, gymnasium.Env):
     """As Isaac Lab's environments, whose own spaces are of the whole batch."""
 
@@ -116,4 +127,4 @@ WITH_FINAL_OBS = {
     "DummyVecEnv": stable_baselines,
     "SubprocVecEnv": partial(stable_baselines, in_processes=True),
 }
-KINDS = WITH_FINAL_OBS | {"rsl_rl": RslRl, "Isaac Lab": IsaacLab}
+KINDS = WITH_FINAL_OBS | {"rsl_rl": RslRl, "rsl_rl 1": LeggedGym, "Isaac Lab": IsaacLab}

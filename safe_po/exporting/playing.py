@@ -63,6 +63,7 @@ class _Model:
         return _Model, (self.content, self.layout, self.dtype, self.scaling)
 
     def __call__(self, obs: Array, places: Any, count: int) -> Array:
+        places = slice(len(obs)) if places is None else places
         # Always at full size, so that no row's bits depend on the workers.
         padded = np.repeat(obs[:1], count, axis=0)
         padded[places] = obs

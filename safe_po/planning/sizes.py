@@ -23,6 +23,8 @@ def sized_defaults(steps: int, batch_size: int | None, facts: EnvFacts) -> dict[
         "batch_size": batch_size,
         "copies": facts.num_envs or min(max(batch_size // (facts.horizon or 1000), 8), _FEW_ENVS),
         "max_kl": round(0.03 * facts.head.dimensions, 3),  # KL is a sum over action dimensions
+        # In short pieces of episodes, advantages lean on the critics, which must then keep up.
+        **({"critic_lr": 0.003} if runs_on(batch_size, facts) else {}),
     }
 
 
@@ -30,7 +32,7 @@ def require_num_envs(wanted: int, facts: EnvFacts) -> None:
     if facts.num_envs and wanted != facts.num_envs:
         raise InputError(
             f"--num-envs is {wanted}, but {facts.name} is a batch of {facts.num_envs} environments, and "
-            "decides that itself. Leave --num-envs out, or change the number where the batch is made."
+            f"decides that itself. Leave --num-envs out, or make the batch with {wanted}, as resuming takes."
         )
     if not facts.num_envs and wanted > MAX_SEPARATE_ENVS:
         raise InputError(
@@ -39,12 +41,10 @@ def require_num_envs(wanted: int, facts: EnvFacts) -> None:
         )
 
 
-def runs_on(learning: LearningSettings, facts: EnvFacts) -> bool:
+def runs_on(batch_size: int, facts: EnvFacts) -> bool:
     """Whether a whole episode from each environment would be too large a batch to learn from."""
     count = facts.num_envs or 0
-    return count > MAX_SEPARATE_ENVS or (
-        count > _FEW_ENVS and count * (facts.horizon or 0) > 2 * learning.batch_size
-    )
+    return count > MAX_SEPARATE_ENVS or (count > _FEW_ENVS and count * (facts.horizon or 0) > 2 * batch_size)
 
 
 def steps_drawn(learning: LearningSettings, facts: EnvFacts) -> int:

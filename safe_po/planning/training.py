@@ -48,7 +48,7 @@ def make_plan(options: Options, facts: EnvFacts | None = None, continued: Option
 
     learning, algorithm = resolver.build(LearningSettings), resolver.algorithm_settings(algo)
     require_num_envs(learning.num_envs, facts)
-    if runs_on(learning, facts):
+    if runs_on(learning.batch_size, facts):
         warn_of_few_episodes(run.steps, facts)
     start = choose_start(values, learning, facts, init)
     costs = _costs(resolver, algo, facts, run.presets)

@@ -53,7 +53,7 @@ def build_learner(plan: Plan) -> Learner:
         enforced={1 + plan.problem.costs.index(cost): cost for cost in enforced},
         largest_step_costs=np.zeros(len(enforced)),
         horizon=facts.horizon,
-        window=_window(plan) if runs_on(settings, facts) else None,
+        window=_window(plan) if runs_on(settings.batch_size, facts) else None,
     )
 
 

@@ -46,7 +46,7 @@ def test_a_rollout_holds_real_steps_alone_and_the_last_observation_that_is_known
     index, t, last_action = rollout.obs.T
     assert (t == rollout.t).all()
     sent = (
-        rollout.samples[:, 0] if kind == "rsl_rl" else rollout.samples[:, 0].clip(-1, 1)
+        rollout.samples[:, 0] if "rsl_rl" in kind else rollout.samples[:, 0].clip(-1, 1)
     )  # it has no bounds
     assert (last_action[1:] == sent[:-1])[t[1:] > 0].all()
     assert (rollout.lengths == 3 + index[rollout.starts]).all()
@@ -101,6 +101,31 @@ def test_evaluation_takes_as_many_episodes_from_slow_environments_as_from_quick_
     for result in (*run.evaluation.values(), safe_po.evaluate(run, episodes=3 * COUNT)):
         assert result.return_.mean == 4.5
         assert result.constraints["cost"].mean == cost_of(4.5)
+
+
+class Staggered(IsaacLab):
+    """As Isaac Lab's tasks do to spread their resets, a full reset starts episodes partway through."""
+
+    def restart(self):
+        super().restart()
+        for index, member in enumerate(self.members):
+            member.t = index % 3
+
+    @property
+    def episode_length_buf(self):
+        return np.array([member.t for member in self.members])
+
+
+def test_shortened_first_episodes_are_not_counted():
+    rollout = played(Staggered)
+    assert (rollout.lengths == 3 + rollout.obs[rollout.starts, 0]).all()
+    assert set(rollout.lengths) == {3, 4, 5, 6}
+
+
+def test_a_policy_of_hundreds_of_environments_is_exported():
+    env = partial(gymnasium.make_vec, "CartPole-v1", 300)
+    run = quick("run", "trpo", env, num_envs=None, steps=3000, batch_size=3000, max_episode_steps=5)
+    assert safe_po.export(run).evaluation.return_.mean == 5
 
 
 def reaching(mode="NEXT_STEP", count=8):

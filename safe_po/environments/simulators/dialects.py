@@ -222,10 +222,11 @@ class _RslRl(Simulator):
     def step(self, actions: Array) -> Result:
         form = "(obs, rewards, dones, extras) or (obs, rewards, terminated, truncated, extras)"
         result = _values(call("step", self.env.step, self._sent(actions)), (4, 5), form)
-        if len(result) == 5 and isinstance(self.env, gymnasium.Env):
-            return result
-        if len(result) == 5 and result[1] is not None and host(result[1]).size == self.count:
-            return result  # and not rsl_rl 1's, which has the critic's observations second
+        if len(result) == 5:
+            # rsl_rl 1 has the critic's observations second, and the rewards third.
+            second, third = map(host, result[1:3])
+            if isinstance(self.env, gymnasium.Env) or third.dtype.kind != "f" or second.shape == third.shape:
+                return result
         rewards, done, extras = result[-3:]
         done = per_env("dones", done, self.count) > 0
         is_cut = (
@@ -241,7 +242,8 @@ class _RslRl(Simulator):
         """Some tasks shorten their first episodes, to spread the resets. Some take a step as they reset."""
         if (elapsed := _find(self.env, "episode_length_buf")) is None:
             return super().at_start()
-        return per_env("episode_length_buf", elapsed, self.count) <= 1
+        elapsed = per_env("episode_length_buf", elapsed, self.count)
+        return elapsed <= min(elapsed.min(), 1)
 
     def _single(self, space: Any, size: Any) -> Any:
         if isinstance(space, Box) and space.shape[:1] == (self.count,) and len(space.shape) > 1:
