@@ -58,8 +58,8 @@ def measure(form: str, **settings: Any) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--algo", default="cpo")
-    parser.add_argument("--steps", type=float, default=4e6)
-    parser.add_argument("--seeds", type=int, nargs="+", default=[10, 11, 12])
+    parser.add_argument("--steps", type=float, default=12e6)
+    parser.add_argument("--seeds", type=int, nargs="+", default=[10, 11])
     given = parser.parse_args()
     print(f"{'form':<8}{'seed':>5}{'steps/s':>10}{'seconds':>9}{'MB':>8}{'return':>9}{'cost':>7}")
     for seed in given.seeds:

@@ -56,4 +56,4 @@ def overload(step: safe_po.Step) -> Any:
 
 if __name__ == "__main__":
     constraint = safe_po.Constraint("overload", cost=overload, limit=10)
-    run = safe_po.train("cpo", Pendulums, constraints=[constraint], steps=4_000_000)
+    run = safe_po.train("cpo", Pendulums, constraints=[constraint], steps=12_000_000)
