@@ -81,8 +81,9 @@ class Run:
         path = self.path / files.PROGRESS
         table = parse_table(self._log, path)
         column(table, "steps", path)
+        ended = with_episodes(table, path)
         for name in ("return", *(name for name in table if name.startswith("cost."))):
-            column(with_episodes(table, path), name, path)
+            column(ended, name, path)
         return table
 
     def plot(self) -> "Figure":
