@@ -17,11 +17,11 @@ from torch import nn
 
 import safe_po
 from benchmarks.outcome import outcome
+from safe_po.algos import BUILDERS
 
-CRPO = f"{Path(__file__).parents[1]}/scripts/examples/crpo.py:CRPO"
+EXAMPLES = Path(__file__).parents[1] / "scripts" / "examples"
 SHORT = {"env": "SafetyHopperVelocity-v1", "limit": 0.5, "env_arg": {"threshold": 0.1}, "steps": 6000}
 SHARED: dict[str, Any] = {"batch_size": 1200, "eval_episodes": 8, "workers": 1, "quiet": True}
-ALGORITHMS = ("cpo", "trpo-lag", "ppo-lag", "focops", "pcpo", "p3o", "c-trpo", "trpo", "ppo")
 
 
 def encoder(inputs: int) -> nn.Module:
@@ -33,16 +33,19 @@ def effort(step: safe_po.Step) -> float:
 
 
 CASES: dict[str, dict[str, Any]] = {
-    **{algo: SHORT | {"algo": algo} for algo in ALGORITHMS},
-    **{f"textbook {algo}": SHORT | {"algo": algo, "textbook": True} for algo in ALGORITHMS[:7]},
+    **{algo: SHORT | {"algo": algo} for algo in BUILDERS},
+    **{f"textbook {algo}": SHORT | {"algo": algo, "textbook": True} for algo in BUILDERS},
     "KL penalty": SHORT | {"algo": "ppo-lag", "surrogate": "kl", "kd": 1, "entropy_bonus": 0.01},
     "limit 0": SHORT | {"algo": "cpo", "limit": 0, "env_arg": {"threshold": 2}, "slack_share": 0.5},
-    "own algorithm": SHORT | {"algo": CRPO},
+    "own algorithm": SHORT | {"algo": f"{EXAMPLES}/crpo.py:CRPO"},
     "own network": SHORT | {"algo": "cpo", "network": encoder},
     "fixed scaling": SHORT | {"algo": "cpo", "scaling": {"mean": 0, "std": 2}, "squash": True},
     "float64": SHORT | {"algo": "cpo", "float64": True, "discount": 0.99},
     "discrete": {"algo": "cpo", "env": "Workshop-v0", "steps": 6000, "copies": 32},
     "Q critics": {"algo": "ppo-lag", "env": "Queue-v0", "steps": 6000, "copies": 32, "critic": "q"},
+    "state": SHORT | {"algo": "cpo", "action_repeat": 3, "observe": "time", "chance": 0.2},
+    "episodes that run on": {"algo": "cpo", "env": f"{EXAMPLES}/pendulums.py:Pendulums", "steps": 80_000}
+    | {"cost": f"{EXAMPLES}/pendulums.py:overload", "limit": 10, "batch_size": 20_000},
     "Gymnasium": {"algo": "cpo", "env": "Hopper-v5", "steps": 6000, "cost": effort, "limit": 20}
     | {"metric": "max:x_velocity", "workers": 2},
 }

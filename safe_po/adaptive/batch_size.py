@@ -14,7 +14,6 @@ from safe_po.ops import Array
 from safe_po.settings.schedule import ramp
 
 _LEAST_SHARE, _FEWEST_STEPS = 1 / 3, 2000
-_SCALES = 1.0  # a batch of one noise scale has a gradient that is half noise
 _FULL_FROM, _FULL_BY = 0.3, 0.7  # the last batches must also say where each cost is
 _PARTS, _RATE, _MOST_COLUMNS = 8, 0.3, 64
 
@@ -25,7 +24,7 @@ class BatchSize:
 
     signal: Array | float = 0.0
     noise: Array | float = 0.0
-    scale: float = 0.0  # in decisions (McCandlish et al., 2018)
+    scale: float = 0.0  # the decisions that give a gradient which is half noise (McCandlish et al., 2018)
 
     def add(self, batch: Batch) -> None:
         signal, noise = gradient_noise(batch)
@@ -38,7 +37,7 @@ class BatchSize:
 
     def steps(self, most: int, repeat: int, progress: float) -> int:
         least = max(most * _LEAST_SHARE ** (1 - ramp(progress, _FULL_FROM, _FULL_BY)), _FEWEST_STEPS)
-        return round(min(max(_SCALES * self.scale * repeat, least), most))
+        return round(min(max(self.scale * repeat, least), most))
 
 
 @torch.no_grad()

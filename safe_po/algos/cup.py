@@ -23,10 +23,8 @@ def projection_loss(part: Batch, new: Distribution) -> Tensor:
 class CUP(Composed):
     def __init__(self, policy: nn.Module, settings: CUPSettings) -> None:
         self._policy, self._settings = policy, settings
-        self._improver, self._projector = (
-            PPO(policy, settings.step),
-            Descent(policy, replace(settings.step, entropy_bonus=0)),
-        )
+        self._improver = PPO(policy, settings.step)
+        self._projector = Descent(policy, replace(settings.step, entropy_bonus=0))
         self._penalty = Penalty(settings.target, settings.raw_costs)
         super().__init__(improver=self._improver, projector=self._projector, multipliers=self._penalty)
 

@@ -34,8 +34,5 @@ class IPO(Composed):
         slopes[self._controller.active(batch)] = barrier_slope(-c, t)
         weights = torch.from_numpy(slopes).to(batch.advantages) / batch.cost_spreads()
         advantages = (batch.advantages - batch.cost_advantages @ weights) / (1 + slopes.sum())
-        return (
-            self._inner.update(replace(batch, advantages=advantages))
-            | metrics
-            | batch._prices(to_numpy(weights))
-        )
+        metrics |= batch._prices(to_numpy(weights))
+        return self._inner.update(replace(batch, advantages=advantages)) | metrics

@@ -91,12 +91,7 @@ class Collector:
             signals = self._signals(owners, times, moves, truncated)
             if watch:
                 watch(signals)
-            nothing = np.zeros((len(owners), 0), bool)
-            if request.keeps_steps:
-                rows, masks = sight.rows(moves.inputs, owners, times, outcome), moves.masks
-                steps.append(Steps(owners, rows, moves.samples, signals, nothing if masks is None else masks))
-            else:
-                steps.append(Steps(owners, nothing, nothing, signals, nothing))
+            steps.append(_steps_of(moves, owners, times, signals, sight if request.keeps_steps else None))
             sight.advance(playing, outcome.obs[last], signals[last])
             t[playing] = began + counts
             taken[playing] += counts
@@ -127,9 +122,8 @@ class Collector:
         self._status[:], self._t[:] = _RESTING, 0
         self._status[self._chosen(request)] = _WAITING
         shown = self._problem.critic_info if request.keeps_steps else {}
-        return Sight(
-            request.actor, [cost.name for cost in self._problem.costs], shown, self._numbers.tolist()
-        ), []
+        names = [cost.name for cost in self._problem.costs]
+        return Sight(request.actor, names, shown, self._numbers.tolist()), []
 
     def _chosen(self, request: Request) -> Array:
         if not self._is_simulator:
@@ -178,6 +172,15 @@ class Collector:
                 signals[:, column] = outcome.columns[key or ""]
         self._metrics.measure(owners, t, outcome)
         return signals
+
+
+def _steps_of(moves: Moves, owners: Array, t: Array, signals: Array, sight: Sight | None) -> Steps:
+    """With no `sight`, only the signals are kept."""
+    nothing = np.zeros((len(owners), 0), bool)
+    if sight is None:
+        return Steps(owners, nothing, nothing, signals, nothing)
+    rows = sight.rows(moves.inputs, owners, t, moves.outcome)
+    return Steps(owners, rows, moves.samples, signals, nothing if moves.masks is None else moves.masks)
 
 
 def _rows_of(playing: Array, began: Array, counts: Array, steps: int) -> tuple[Array, Array, Array | slice]:

@@ -95,9 +95,9 @@ def build_learner(plan: Plan) -> Learner:
 
 
 def _rules(plan: Plan, policy: _Policy) -> Rules:
-    names, ours = set(plan.rules.adapt), None if plan.algo.own else plan.algorithm
-    names &= names if ours else FOR_ANY_ALGORITHM
-    targets = None
+    names, ours, targets = set(plan.rules.adapt), None if plan.algo.own else plan.algorithm, None
+    if ours is None:
+        names &= FOR_ANY_ALGORITHM
     if hasattr(ours, "target") and names & OF_CONSTRAINTS:
         targets = Targets(names, plan.rules.hurry, plan.algorithm.target.margin, plan.run.steps)
     return Rules(

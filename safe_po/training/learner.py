@@ -14,7 +14,7 @@ from safe_po.acting.scaling import Scaler, Scaling
 from safe_po.adaptive.rules import Rules
 from safe_po.algos.batch import Batch, build_batch, estimate_advantages, minibatches
 from safe_po.algos.protocol import Algorithm
-from safe_po.nets.action_values import mixes
+from safe_po.nets.action_values import Mixes, mixes
 from safe_po.nets.critics import Critics
 from safe_po.nets.flat import flat_parameters, to_numpy
 from safe_po.ops import Array
@@ -93,49 +93,50 @@ class Learner:
 
     @torch.no_grad()
     def estimate(self, rollout: Rollout, progress: float, rng: np.random.Generator) -> Estimate:
-        critics, scaler = self.critics, self.scaler
+        critics, window = self.critics, self.window
         rollout = replace(rollout, signals=rollout.signals[:, [0, *self.enforced]])
         self.largest_step_costs = np.maximum(self.largest_step_costs, np.abs(rollout.signals[:, 1:]).max(0))
         ratios = traces = None
-        if self.window:
-            rollout, ratios = self.window.draw(rollout, self._log_probs, rng)
+        if window:
+            rollout, ratios = window.draw(rollout, self._log_probs, rng)
             traces = np.minimum(ratios, 1)  # as in V-trace (Espeholt et al., 2018)
-        length = self.window.table.length if self.window else float(rollout.lengths.mean())
-        now = progress, length, len(rollout.obs)
+        now = progress, window.table.length if window else float(rollout.lengths.mean()), len(rollout.obs)
         settings = self.rules.gae(self.settings, *now)
         costs = [self.rules.gae(cost, *now) for cost in self.enforced.values()]
-        self.horizon = self.horizon or int(rollout.lengths.max())
-        obs, is_alike = self.as_played(rollout.obs, rollout.masks), scaler.played is scaler.running
-        scaled = obs[:, : rollout.obs.shape[1]] if is_alike else self._tensor(scaler.running(rollout.obs))
-        inputs = critics.inputs(scaled, (t := rollout.t) / self.horizon)
-        finals = critics.inputs(
-            self._tensor(scaler.running(rollout.final_obs)),
-            (t[rollout.starts] + rollout.lengths) / self.horizon,
-        )
-        taken = chances = final_chances = action_values = None
-        if self.settings.critic == "q":
-            unmasked = np.ones((len(rollout.final_obs), rollout.masks.shape[1]), bool)
-            final_obs = self.as_played(rollout.final_obs, unmasked)
-            taken, chances, final_chances = mixes(self.policy, obs, rollout.samples, final_obs)
-            action_values = critics.values(inputs, taken)
+
+        obs = self.as_played(rollout.obs, rollout.masks)
+        inputs, finals = self._critic_inputs(rollout, obs)
+        taken, chances, final_chances = self._mixes(rollout, obs)
         values, final_values = critics.values(inputs, chances), critics.values(finals, final_chances)
+        action_values = None if taken is None else critics.values(inputs, taken)
         advantages = estimate_advantages(
             rollout, values, final_values, settings, costs, action_values, traces
         )
+        targets = values + (advantages if traces is None else traces[:, None] * advantages)
 
         def batch() -> Batch:
             largest = self.largest_step_costs
             built = build_batch(rollout, self.policy, obs, advantages, costs, largest, progress, rng)
-            return self.window.corrected(built, ratios) if self.window and ratios is not None else built
+            return window.corrected(built, ratios) if window and ratios is not None else built
 
-        given = values if action_values is None else action_values
-        return Estimate(
-            batch,
-            inputs,
-            given,
-            values + (advantages if traces is None else traces[:, None] * advantages),
-            taken,
-        )
+        return Estimate(batch, inputs, values if action_values is None else action_values, targets, taken)
+
+    def _critic_inputs(self, rollout: Rollout, as_played: Tensor) -> tuple[Tensor, Tensor]:
+        """At each step, and after each episode's last."""
+        self.horizon = self.horizon or int(rollout.lengths.max())
+        running, t = self.scaler.running, rollout.t
+        is_alike = self.scaler.played is running  # then the policy's inputs need not be scaled again
+        obs = as_played[:, : rollout.obs.shape[1]] if is_alike else self._tensor(running(rollout.obs))
+        final_obs, final_t = self._tensor(running(rollout.final_obs)), t[rollout.starts] + rollout.lengths
+        inputs = self.critics.inputs
+        return inputs(obs, t / self.horizon), inputs(final_obs, final_t / self.horizon)
+
+    def _mixes(self, rollout: Rollout, as_played: Tensor) -> Mixes | tuple[None, None, None]:
+        if self.settings.critic != "q":
+            return None, None, None
+        # No mask is read after an episode's last step.
+        unmasked = np.ones((len(rollout.final_obs), rollout.masks.shape[1]), bool)
+        return mixes(self.policy, as_played, rollout.samples, self.as_played(rollout.final_obs, unmasked))
 
     @torch.no_grad()
     def _diagnostics(self, batch: Batch, values: Array, targets: Array) -> dict[str, float]:

@@ -8,14 +8,13 @@ from typing import Any
 import numpy as np
 
 from safe_po.acting.actor import Actor
-from safe_po.environments.metrics import reported
 from safe_po.environments.problem import Problem
-from safe_po.ops import Array
 from safe_po.ops.limits import Limit
 from safe_po.rollout.rollout import Rollout
 from safe_po.runs import files
 from safe_po.runs.writer import RunWriter
 from safe_po.settings.constraints import CostSpec
+from safe_po.training.columns import columns_of
 from safe_po.training.notices import Notices
 
 _STATE = ("iteration", "steps", "typical_length", "largest_step_costs", "_previous_costs", "_best_return")
@@ -37,13 +36,18 @@ class Log:
         self, rollout: Rollout, metrics: dict[str, float], played: Actor, learnt: Actor
     ) -> dict[str, float]:
         """Write an iteration, and return its row of progress.csv."""
-        for cost, largest in zip(
-            self._problem.costs, rollout.signals[:, 1:].max(axis=0).tolist(), strict=True
-        ):
+        of_steps = rollout.signals[:, 1:].max(axis=0).tolist()
+        for cost, largest in zip(self._problem.costs, of_steps, strict=True):
             self.largest_step_costs[cost.name] = max(self.largest_step_costs[cost.name], largest)
         self._notices.of_rollout(rollout, self.iteration + 1, self.largest_step_costs)
-        row, episodes = self._count(rollout, metrics)
-        self._writer.record(row, episodes, self.policy_bytes(learnt))
+        columns = columns_of(rollout, self._problem, self.steps, self._previous_costs)
+        self.iteration += 1
+        self.steps += rollout.steps
+        self.typical_length, self._previous_costs = float(rollout.lengths.mean()), columns.bounded
+        seconds = round(time.perf_counter() - self._started, 3)
+        row = {"iteration": self.iteration, "steps": self.steps, "seconds": seconds}
+        row |= columns.figures | metrics | columns.diagnostics
+        self._writer.record(row, columns.episodes, self.policy_bytes(learnt))
         if self._is_best(row):  # of the policy that played the batch, not of its update
             self._writer.record_best(played, self.steps - rollout.steps)
         self._notices.of_row(row)
@@ -64,55 +68,6 @@ class Log:
         self._started = time.perf_counter() - state["seconds"]
         self._notices.history = {column: values.tolist() for column, values in state["history"].items()}
 
-    def _count(
-        self, rollout: Rollout, metrics: dict[str, float]
-    ) -> tuple[dict[str, float], dict[str, Array]]:
-        """Add an iteration, and return its row of progress.csv and its columns of episodes.csv."""
-        specs = self._problem.costs
-        returns, costs, undiscounted, lengths, values = rollout._episodes([spec.discount for spec in specs])
-        episodes = {
-            "steps": self.steps + np.cumsum(rollout.lengths)[~rollout._cut],
-            "return": returns,
-            "length": lengths,
-        }
-        self.iteration += 1
-        self.steps += rollout.steps
-        self.typical_length = float(rollout.lengths.mean())
-        row = {
-            "iteration": self.iteration,
-            "steps": self.steps,
-            "seconds": round(time.perf_counter() - self._started, 3),
-            "return": _mean(returns),
-            "length": _mean(lengths),
-        }
-        diagnostics = {"episodes": len(returns), "diverged": len(rollout.diverged_lengths), **metrics}
-        bounded = np.array(
-            [
-                Limit.of(spec).value(cost) if len(cost) else math.nan
-                for spec, cost in zip(specs, costs.T, strict=True)
-            ]
-        )
-        for spec, cost, plain, value, before in zip(
-            specs, costs.T, undiscounted.T, bounded.tolist(), self._previous_costs, strict=True
-        ):
-            limit = math.nan if spec.limit is None else spec.limit
-            episodes[f"cost.{spec.name}"] = cost
-            row[f"cost.{spec.name}"] = _mean(cost)
-            row[f"cost_std.{spec.name}"] = cost.std() if len(cost) else math.nan
-            row[f"limit.{spec.name}"] = limit
-            row[f"violation_rate.{spec.name}"] = math.nan if spec.limit is None else _mean(cost > limit)
-            if spec.chance or spec.tail:
-                row |= {Limit.of(spec).column(spec.name): value, f"bound.{spec.name}": spec.chance or limit}
-            diagnostics[f"realised_change.{spec.name}"] = value - before
-            if spec.discount < 1:
-                episodes[f"cost_undiscounted.{spec.name}"] = plain
-                diagnostics[f"cost_undiscounted.{spec.name}"] = _mean(plain)
-        for name, column in reported(self._problem.metrics, values).items():
-            episodes[f"metric.{name}"], row[f"metric.{name}"] = column, _mean(column)
-        if len(costs):
-            self._previous_costs = bounded
-        return row | diagnostics, episodes
-
     def _is_best(self, row: dict[str, float]) -> bool:
         """Whether this row's batch was inside every limit, with a higher return than any such before it."""
         limited = [spec for spec in self._problem.costs if spec.limit is not None]
@@ -131,8 +86,3 @@ class Log:
         if is_best := bool(is_known and is_inside and gained > self._best_return):
             self._best_return = gained
         return is_best
-
-
-def _mean(values: Array) -> float:
-    """NaN, which is written as an empty cell, if no episode ended."""
-    return float(values.mean()) if len(values) else math.nan
