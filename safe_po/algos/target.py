@@ -22,6 +22,7 @@ _OFFSET_KP, _MOST_OF_REACH = 0.3, 0.9
 _LEAST_RATE, _FIRST_MULTIPLIER = 0.3, 1.0
 _LAST_STIFFNESS = 5.0  # times kp, since short steps answer a multiplier slowly
 _STEADY = 0.2  # of its target: the unit of error of a cost that has no spread
+_MANY_EPISODES = 100
 
 
 class PID:
@@ -106,7 +107,9 @@ class Controller:
             excess = np.minimum(batch.costs - targets, self._settings.max_error)
             multipliers = self.pid.update(excess * batch.units if self._raw_costs else excess)
         else:
-            error, _ = _relative(batch.costs - targets, _STEADY * targets, batch._spreads)
+            # Many episodes measure an excess well. Answered slowly, it lets a softmax drop the safe option.
+            spreads = batch._spreads * min(1, (_MANY_EPISODES / batch.episodes) ** 0.5)
+            error, _ = _relative(batch.costs - targets, _STEADY * targets, spreads)
             stiffness = along_cosine(1.0, _LAST_STIFFNESS, ramp(batch.progress, 0.5, 0.9))
             multipliers = self.pid.update_in_proportion(error, stiffness, batch.inactive)
         active, weights = self.active(batch), np.zeros(len(targets))

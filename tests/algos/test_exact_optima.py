@@ -40,6 +40,11 @@ def test_reaches_the_optimum_within_the_limits(algo, task, options):
     assert all(cost <= 1.02 * solution.limits[name] for name, cost in solution.learnt.costs.items())
 
 
+def test_multipliers_rise_before_the_softmax_drops_the_only_option_that_keeps_both_limits():
+    solution = safe_po.solve(safe_po.train("trpo-lag", "ThreeRoads-v0", **QUICK | {"batch_size": None}))
+    assert all(0.5 < cost / solution.limits[name] <= 1 for name, cost in solution.learnt.costs.items())
+
+
 @pytest.mark.parametrize("algo", ["trpo-saute", "ppo-saute"])
 def test_saute_reaches_the_optimum_that_bounds_every_episode(algo):
     solution = against_every_episode(safe_po.train(algo, "Queue-v0", discount=1, **QUICK))

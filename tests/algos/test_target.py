@@ -114,3 +114,10 @@ def test_under_the_gains_rule_a_multiplier_starts_at_one_and_waits_for_its_cost_
     assert [multiplier(0, silent=np.array([True])) for _ in range(3)] == [1, 1, 1]
     assert multiplier(1.5) == pytest.approx(1 + (1 + 0.1) * 0.5 * 1.3)
     assert multiplier(1.1, progress=1) == pytest.approx(1.065 + (5 + 0.1) * 0.1 * 1.365)
+
+
+@pytest.mark.parametrize(("episodes", "unit"), [(10, 0.2 + 0.8), (100, 0.2 + 0.8), (1600, 0.2 + 0.8 / 4)])
+def test_a_multiplier_answers_an_excess_sooner_when_many_episodes_measured_it(episodes, unit):
+    batch = relative(policy_and_batch()[1], 1.2, episodes=episodes)
+    logged = Controller(MultiplierSettings(kp=1, ki=0.1)).multipliers(batch)[1]
+    assert logged["multiplier.cost"] == pytest.approx(1 + (1 + 0.1) * 0.2 / unit * 1.3)
