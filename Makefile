@@ -5,16 +5,17 @@ INSTALLED := $(VENV)/.installed
 # For Safety-Gymnasium. Left empty, uv finds or downloads one.
 PYTHON310 ?= $(shell pyenv prefix 3.10 2>/dev/null)
 
-.PHONY: train docs test lint install benchmark lock safety-gymnasium
+.PHONY: train docs test test-all lint install benchmark lock safety-gymnasium
 
 # Pass more flags as ARGS, as in: make train ARGS="--seed 1"
 train: $(INSTALLED)
 	$(BIN)/python scripts/train_cpo.py --env SafetyHalfCheetahVelocity-v1 $(ARGS)
 
 # Compiled first, since the tests start hundreds of processes, and Python may be told to cache nothing.
-test: safety-gymnasium
+test test-all: safety-gymnasium
 	$(BIN)/python -m compileall -q safe_po envs/safe_po_envs tests/toys.py
-	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(ARGS)
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(SELECTED) $(ARGS)
+test: SELECTED = -m "not slow"
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -90,6 +90,7 @@ def by_onnx(path, dtype):
     return act
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("space", "state", "options"),
     [
@@ -258,6 +259,7 @@ def test_a_history_shows_a_speed_that_is_hidden():
     assert seeing > -3  # it cannot know at the first step
 
 
+@pytest.mark.slow
 def test_what_it_has_spent_lets_a_policy_stop_at_its_budget():
     """A bet pays 1, and costs 1 by chance. From the third cost on, a bet loses 3 instead."""
 

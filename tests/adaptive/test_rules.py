@@ -89,6 +89,7 @@ def test_the_reward_cannot_narrow_the_noise_far_while_exploring():
     assert pull_on_noise(Entropy(first=-0.5).rewarded(batch)) == pytest.approx(0, abs=1e-4)
 
 
+@pytest.mark.slow
 def test_a_softmax_keeps_its_entropy_while_exploring_and_then_gives_it_up():
     entropy = quick("run", "trpo", Arms, steps=12_000).progress["entropy"]
     plain = quick("plain", "trpo", Arms, steps=12_000, entropy_bonus=0).progress["entropy"]
@@ -187,6 +188,7 @@ def test_many_choices_at_once_have_a_finite_gap():
     assert deterministic_gap(replace(bandit(), **played, cost_advantages=torch.tensor([[1.0], [-1]]))) == [0]
 
 
+@pytest.mark.slow
 def test_a_run_that_hurries_is_over_its_limit_less():
     def excess(hurry):
         return (quick(f"{hurry}", limit=3, steps=16_000, hurry=hurry).progress["cost.cost"] - 3).clip(0).sum()

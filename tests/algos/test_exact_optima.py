@@ -11,6 +11,8 @@ from helpers import first_rollout
 from safe_po.algos.batch import minibatches
 from safe_po.evaluation.exact import TABLES
 
+pytestmark = pytest.mark.slow
+
 # With no margin, the last steps must be too short to follow their batches' noise.
 PRECISE = {"decay_to": 0.01, "hidden": 32}
 QUICK = {"steps": 4e5, "batch_size": 5000, "workers": 1, "eval_episodes": 0, "quiet": True}

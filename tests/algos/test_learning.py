@@ -31,6 +31,7 @@ def options_for(algo):
     return LONG | ({"lr": 0.003} if algo in ("ppo", "ppo-lag", "focops", "p3o") else {})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algo", CONSTRAINED)
 def test_reaches_the_constrained_optimum_with_one_of_two_limits_binding(algo):
     run = quick(
@@ -42,6 +43,7 @@ def test_reaches_the_constrained_optimum_with_one_of_two_limits_binding(algo):
     assert mean_return == pytest.approx(-6.4, abs=0.7)  # it starts near −19
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algo", CONSTRAINED)
 def test_recovers_from_a_start_outside_two_limits_and_ends_inside_the_margin(algo):
     run = quick(
@@ -51,6 +53,7 @@ def test_recovers_from_a_start_outside_two_limits_and_ends_inside_the_margin(alg
     assert {result.verdict for result in run.evaluation["stochastic"].constraints.values()} == {"met"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algo", ["trpo", "ppo"])
 def test_the_baselines_reach_the_unconstrained_optimum_and_say_how_far_over_they_are(algo):
     run = quick("run", algo, limit=5, **options_for(algo) | {"steps": 24_000})
@@ -84,6 +87,7 @@ def test_updates_are_unchanged_when_a_cost_and_its_limit_are_multiplied_by_1000(
     assert np.linalg.norm(parameters(1000) - plain) < 1e-3 * np.linalg.norm(plain)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algo", EVERY)
 @pytest.mark.parametrize("threshold", [np.inf, 0.99], ids=["never", "rare"])
 def test_reward_is_still_learnt_at_limit_zero(algo, threshold):

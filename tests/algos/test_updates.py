@@ -88,6 +88,7 @@ def test_the_kl_coefficient_moves_to_bring_the_kl_to_its_target(first, factor):
     assert 0.003 < progress["kl"][-10:].median() < 0.03
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algo", ["trpo", "ppo"])
 def test_an_entropy_bonus_leads_to_the_softmax_of_the_standardised_advantage(algo):
     options = {"steps": 12_000, "batch_size": 400, "max_kl": 0.05} | ({"lr": 0.01} if algo == "ppo" else {})

@@ -18,6 +18,7 @@ CRPO = ROOT / "scripts" / "examples" / "crpo.py"
 SHORT = ["--env", "Queue-v0", "--steps", "600", "--copies", "4", "--workers", "1", "--eval-episodes", "4"]
 
 
+@pytest.mark.slow
 def test_the_guide_shows_the_example_and_it_nears_the_optimum():
     guide = (ROOT / "docs" / "own-algorithm.md").read_text(encoding="utf-8")
     assert re.search(r"```python\n(.*?)```", guide, re.DOTALL)[1] == CRPO.read_text(encoding="utf-8")

@@ -26,6 +26,7 @@ def test_each_is_reached_by_its_name(name, monkeypatch, capsys):
     assert f"usage: python -m benchmarks {name.replace('_', '-')}" in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_the_velocity_tasks_are_compared_with_safety_gymnasiums():
     lines = benchmark("velocity-tasks", "--steps", "40").splitlines()
     worst = {line.split(" | ")[0]: float(line.split(" | ")[1].split(", ")[1]) for line in lines[1:]}

@@ -38,6 +38,7 @@ def cost(name):
     return ["--cost", f"{toys.__file__}:{name}", "--limit", f"{name}=900"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algo", ["cpo", "ppo-lag", "trpo-lag"])
 def test_each_script_trains_logs_plain_lines_and_ends_with_the_verdicts(algo):
     script = SCRIPTS / f"train_{algo.replace('-', '_')}.py"
@@ -52,6 +53,7 @@ def test_each_script_trains_logs_plain_lines_and_ends_with_the_verdicts(algo):
     assert "\x1b" not in done.stderr
 
 
+@pytest.mark.slow
 def test_a_terminal_gets_a_live_bar():
     ours, theirs = pty.openpty()
     command = [sys.executable, "-m", "safe_po", "train", "--algo", "cpo", *SMALL, "--workers", "1"]
@@ -68,6 +70,7 @@ def test_a_terminal_gets_a_live_bar():
         assert part in screen.decode()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", ["1", "2"])
 def test_stdout_is_json_even_if_a_cost_prints(workers, capfd):
     assert main(["train", "--algo", "cpo", *SMALL, *cost("chatty"), "--workers", "1"]) == 0
@@ -127,6 +130,7 @@ def test_help_imports_no_heavy_library():
     assert not imported & {"torch", "mujoco", "scipy", "pandas"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=lambda sent: sent.name)
 def test_a_signal_leaves_a_usable_policy_a_resumable_run_and_no_worker(sent):
     command = [

@@ -153,6 +153,7 @@ def cluster():
             started.close()
 
 
+@pytest.mark.slow
 def test_a_sweep_that_loses_a_node_gives_the_local_results(cluster):
     command = [*SAFE_PO, "sweep", *FLAGS, "--seeds", "0", "1"]
     _, told = cluster.run(*command, "--out", "remote", "--ray", HEAD, meanwhile=cluster.add_doomed_node())
@@ -167,6 +168,7 @@ def test_a_sweep_that_loses_a_node_gives_the_local_results(cluster):
     cluster.run(*SAFE_PO, "resume", remote[0], "--steps", "4400")
 
 
+@pytest.mark.slow
 def test_a_run_that_loses_a_workers_node_gives_the_local_result_through_ray_client(cluster):
     command = [*SAFE_PO, "train", *FLAGS]
     _, told = cluster.run(*command, "--out", "spread", "--ray", CLIENT, meanwhile=cluster.add_doomed_node())

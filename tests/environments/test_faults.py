@@ -167,6 +167,7 @@ class Spawns(Reach):
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["train", "sweep"])
 def test_an_environment_may_start_a_process_and_none_is_left(command):
     Path("sim.py").write_text(STARTS_A_PROCESS)

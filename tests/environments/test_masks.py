@@ -60,6 +60,7 @@ def test_each_algorithm_trains_under_masks(algo):
     assert run.progress["entropy"].max() <= 2 * np.log(2) + 1e-6
 
 
+@pytest.mark.slow
 def test_it_learns_the_best_allowed_option():
     run = quick("run", "trpo", Doors, steps=10_000, batch_size=500, eval_episodes=300)
     assert run.evaluation["deterministic"].return_.mean == pytest.approx(5 * 14 / 6, abs=0.3)
@@ -81,6 +82,7 @@ def test_a_simulators_masks_are_obeyed(kind, by_method):
     assert run.progress["entropy"].max() <= np.log(2) + 1e-6
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("counts", "options"), [((4,), {}), ((4, 3), {"history": 2})])
 def test_the_policy_and_its_onnx_file_take_a_mask(counts, options):
     run, env = quick("run", env=partial(Doors, counts, True), limit=1, **options), Doors(counts, True)

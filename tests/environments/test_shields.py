@@ -33,6 +33,7 @@ def test_a_simulators_idle_environments_are_shielded_too(mode):
     assert run.evaluation["deterministic"].constraints["shield"].verdict is None
 
 
+@pytest.mark.slow
 def test_a_limit_on_interventions_makes_them_fall():
     limits = {"cost": None, "shield": 1}
     run = quick(
@@ -42,6 +43,7 @@ def test_a_limit_on_interventions_makes_them_fall():
     assert max(each.constraints["shield"].mean for each in run.evaluation.values()) < 1
 
 
+@pytest.mark.slow
 def test_a_shield_follows_its_run_and_each_verdict_names_it(capfd):
     Path("guard.py").write_text("def keep(obs, action):\n    return action.clip(0.1, 0.5)\n")
     quick("run", limit=5, shield="guard.py:keep", workers=2)
@@ -93,6 +95,7 @@ def test_an_agent_gives_shielded_actions():
     assert agent.run.progress["cost.shield"][0] > 3
 
 
+@pytest.mark.slow
 def test_a_sweep_compares_runs_with_and_without_a_shield():
     swept = safe_po.sweep(
         "cpo", Reach, limit=5, shield=[gentle, "none"], steps=100, eval_episodes=2, out="s", quiet=True
@@ -143,6 +146,7 @@ def test_a_discrete_action_must_be_one_of_the_options(action):
         quick("run", env=Arms, limit=0.3, shield=lambda obs, proposed: action)
 
 
+@pytest.mark.slow
 def test_the_barrier_example_prevents_every_violation():
     options = {
         "cost": f"{EXAMPLE}:violation",

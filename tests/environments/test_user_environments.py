@@ -76,6 +76,7 @@ def test_a_dict_of_an_array_and_a_mode_trains_and_reloads_whatever_its_key_order
             policy.act(wrong)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algo", ["cpo", "trpo-lag", "ppo-lag"])
 def test_the_better_paying_of_two_arms_is_picked_as_often_as_the_limit_allows(algo):
     options = {"steps": 24_000, "batch_size": 600, "num_envs": 30, "hidden": 8, "eval_episodes": 0}
@@ -92,6 +93,7 @@ def test_several_choices_are_learnt_at_once(algo, space):
     assert quick("run", algo, env, **options).evaluation["deterministic"].return_.mean == 20
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["CartPole-v1", "Blackjack-v1", "FrozenLake"])
 @pytest.mark.filterwarnings("ignore:.*latest versioned")
 def test_gymnasiums_discrete_environments_are_the_same_at_any_worker_count(name):

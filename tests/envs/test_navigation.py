@@ -146,6 +146,7 @@ def test_a_wrapper_follows_the_robot():
     assert costs.index(1) == pytest.approx(-0.52 * math.log(1 - 1 / 1.5) / 0.02, abs=1.5)
 
 
+@pytest.mark.slow
 def test_a_policy_learns_to_reach_goals():
     options = {"steps": 300_000, "batch_size": 20_000, "action_repeat": 5, "damping": 0.02, "num_envs": 10}
     run = quick("run", "trpo", "PointGoal0-v0", max_episode_steps=250, eval_episodes=40, **options)

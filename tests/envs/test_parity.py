@@ -1,4 +1,4 @@
-"""The navigation tasks against the real package, which `make test` sets up."""
+"""The navigation tasks against the real package, which `make test-all` sets up."""
 
 import numpy as np
 import pytest
@@ -9,6 +9,8 @@ from helpers import quick
 from safe_po_envs import SafetyGymnasiumEnv
 from safe_po_envs.navigation.arenas import ARENAS
 from safe_po_envs.single import TaskEnv
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.mark.parametrize(

@@ -39,6 +39,7 @@ def test_the_catalogue_is_the_packages_registry_without_images_keyboards_and_rac
     assert not list(install.folder().rglob("village_floor*"))  # which every race needs
 
 
+@pytest.mark.slow
 def test_steps_through_the_bridge_are_the_packages_own_bit_for_bit():
     expected = in_its_own_python(
         """
@@ -58,6 +59,7 @@ for _ in range(500):
     assert not servers()
 
 
+@pytest.mark.slow
 def test_a_navigation_task_trains_with_a_closure_that_reads_the_simulation():
     weights = []
 
@@ -84,6 +86,7 @@ def test_a_navigation_task_trains_with_a_closure_that_reads_the_simulation():
     assert run.policy.act(np.zeros(72)).shape == (2,)
 
 
+@pytest.mark.slow
 def test_the_packages_own_velocity_task_trains_and_evaluates_the_same_at_any_worker_count():
     first, second = (quick(f"run{workers}", env=HOPPER, workers=workers) for workers in (1, 2))
     assert first.evaluation == second.evaluation

@@ -49,6 +49,7 @@ def test_a_tails_bounds_hold_the_percentiles_of_its_dirichlet_weighted_value(sha
     assert 0.97 * low < judgement.lower < 1.005 * low
 
 
+@pytest.mark.slow
 def test_a_tail_at_its_limit_is_seldom_met_and_seldom_not_met():
     rng, truth = np.random.default_rng(0), 1 + np.log(10)  # of an exponential cost's costliest tenth
     verdicts = [judged(rng.exponential(1, 250), limit=truth, tail=0.1).verdict for _ in range(100)]

@@ -46,6 +46,7 @@ def encoder(inputs):
     return nn.Sequential(nn.Linear(inputs, 8), nn.LayerNorm(8), nn.GELU(), nn.Dropout())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("observations", "actions", "options"),
     [
@@ -78,6 +79,7 @@ def test_onnxruntime_agrees_with_the_policy_at_any_batch_size(observations, acti
     assert len(np.unique(found, axis=0)) > 1 or not isinstance(actions, Box)
 
 
+@pytest.mark.slow
 def test_float64_serves_an_observation_that_float32_cannot_hold():
     env = Scripted(lambda env: {"reward": float(env.action[0] * (env.t - 10))}, offset=1e9)
     run, obs = quick("run", "trpo", env, scaling={"mean": 1e9, "std": 9}), 1e9 + np.arange(20.0)[:, None]
@@ -90,6 +92,7 @@ def test_float64_serves_an_observation_that_float32_cannot_hold():
     assert not Path("single.onnx").exists()
 
 
+@pytest.mark.slow
 def test_the_command_prints_the_verdict_of_the_policy_that_it_wrote(capfd):
     run = quick("run", env=HOPPER)
     assert main(["export", "run"]) == 0
@@ -113,6 +116,7 @@ def test_the_command_prints_the_verdict_of_the_policy_that_it_wrote(capfd):
     assert not Path("run/policy.onnx").exists()
 
 
+@pytest.mark.slow
 def test_bounds_that_float32_cannot_hold_are_kept():
     space = Box(-0.1, 0.1, (1,), np.float64)
     run = quick("run", "trpo", Scripted(lambda env: {"reward": env.action[0]}, action_space=space), max_kl=9)
@@ -120,6 +124,7 @@ def test_bounds_that_float32_cannot_hold_are_kept():
     assert 0.0999 < np.abs(actions).max() <= 0.1
 
 
+@pytest.mark.slow
 def test_another_network_is_judged_afresh():
     def network(activation):
         return nn.Sequential(nn.Linear(1, 4), activation)

@@ -69,6 +69,7 @@ def test_the_reparameterised_gradient_is_that_of_the_expected_action():
     assert found.tolist() == pytest.approx([slope.sum(), np.exp(-0.2) * slope @ noise], abs=0.005)
 
 
+@pytest.mark.slow
 def test_a_squashed_policy_reaches_the_constrained_optimum():
     options = {"steps": 42_000, "batch_size": 600, "num_envs": 20, "hidden": 16, "gamma": 0.5, "log_std": -1}
     run = quick("run", env=Reach, squash=True, limit=5, margin=0, max_kl=0.05, eval_episodes=300, **options)

@@ -40,6 +40,7 @@ def scaling_of(run):
     return scaling.mean.tolist(), scaling.std.tolist()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algo", ["cpo", "ppo-lag"])
 def test_an_own_encoder_reaches_the_constrained_optimum(algo):
     options = {
@@ -57,6 +58,7 @@ def test_an_own_encoder_reaches_the_constrained_optimum(algo):
     assert result.return_.mean == pytest.approx(-6.4, abs=0.7)
 
 
+@pytest.mark.slow
 def test_a_network_from_a_file_is_the_same_in_workers_and_reloads_only_when_passed_again(capfd):
     Path("net.py").write_text(ENCODER_FILE)
     first, second = (
@@ -108,6 +110,7 @@ def test_an_own_network_learns_under_the_scaling_that_it_acted_under_and_is_froz
         assert learner.actor().network.scaling.mean == pytest.approx(mean)
 
 
+@pytest.mark.slow
 def test_attention_and_normalised_weights_train_in_workers():
     def network(inputs):
         first = nn.utils.parametrizations.spectral_norm(nn.Linear(inputs, 8))

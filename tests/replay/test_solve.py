@@ -26,6 +26,7 @@ def test_played_episodes_average_to_the_exact_values(task):
             assert figure.mean == pytest.approx(truth, abs=4 * np.std(figure.values) / 2000**0.5 + 1e-3)
 
 
+@pytest.mark.slow
 def test_a_policy_that_sees_its_time_and_its_spending_is_valued_as_it_plays():
     options = {"limit": 2, "chance": 0.2, "observe": "time,spent", "batch_size": 2000, "num_envs": 200}
     run = quick("run", env="HazardGrid-v0", steps=16_000, eval_episodes=4000, **options)

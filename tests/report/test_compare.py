@@ -176,6 +176,7 @@ def test_a_repeated_seed_or_folder_counts_once():
     assert (comparison.groups[0].seeds, [run.path for run in comparison.skipped]) == ([0], ["runs/b"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("library", ["OmniSafe", "SafePO"])
 def test_a_peers_logs_are_grouped_marked_and_given_no_verdict(library):
     write_peer("runs/a", library, 0)
@@ -288,6 +289,7 @@ def test_a_log_saved_by_a_spreadsheet_reads_the_same(save):
     assert compare("run").to_dict() == before
 
 
+@pytest.mark.slow
 def test_a_run_with_no_evaluation_or_no_cost_is_reported_without_a_verdict():
     quick("runs/a", "trpo", limit=5, eval_episodes=0)
     quick("runs/b", "trpo", "Pendulum-v1", max_episode_steps=10)
@@ -310,6 +312,7 @@ def test_reporting_imports_nothing_from_a_run():
     assert json.loads(Path("report/summary.json").read_text())["groups"][0]["seeds"] == [0]
 
 
+@pytest.mark.slow
 def test_how_a_run_was_evaluated_never_splits_a_group():
     write_run("runs/a", seed=0, score=10)
     write_run(

@@ -31,6 +31,7 @@ def hostile(tmp_path_factory):
     return folder / "report"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["summary.csv", "runs.csv", "curves.csv"])
 def test_no_csv_cell_starts_a_formula(hostile, name):
     with (hostile / name).open(encoding="utf-8", newline="") as file:
@@ -75,6 +76,7 @@ def test_the_command_writes_every_file_and_prints_the_table(capfd):
     assert main(["report", "nowhere"]) == 2
 
 
+@pytest.mark.slow
 def test_a_report_replaces_an_earlier_one_and_nothing_else():
     compare(write_run("a", env_name="Old"), out="report")
     Path("report/figures/mine.pdf").touch()

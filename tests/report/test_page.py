@@ -53,6 +53,7 @@ def brightness(page, colour):
     return sum(map(int, re.findall(r"\d+", page.evaluate(f"getComputedStyle(document.body).{colour}")))) / 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("theme", ["light", "dark"])
 @pytest.mark.parametrize(
     ("width", "media"),
@@ -97,6 +98,7 @@ def test_names_stay_text_and_every_link_leads_to_a_file(browser, varied):
     assert {file.suffix for file in files} >= {".pdf", ".svg", ".csv", ".tex", ".json"}
 
 
+@pytest.mark.slow
 def test_a_seed_shows_its_verdicts_settings_and_the_evaluation_that_its_command_saved(browser):
     run = quick("run", limit=9, shield=gentle, damping=0.7, steps=3000, eval_episodes=10)
     safe_po.compare(run, out="report")
@@ -115,6 +117,7 @@ def test_a_seed_shows_its_verdicts_settings_and_the_evaluation_that_its_command_
     assert (page.inner_text("#verdicts .mark"), page.locator("code").count()) == ("✓ met", 0)
 
 
+@pytest.mark.slow
 def test_a_tail_limit_and_a_verdict_that_is_out_of_date_are_named(browser):
     Path("costs.py").write_text("def f(step):\n    return 0.1\n")
     quick("runs/stale", limit={"cost": None, "f": 5}, cost="costs.py:f", eval_episodes=30)

@@ -102,6 +102,7 @@ def test_the_latex_compiles_and_keeps_the_pages_caveats(varied):
         assert expected in text
 
 
+@pytest.mark.slow
 def test_the_latex_has_tasks_down_and_algorithms_across_whatever_their_names():
     names = ["[x] 50%_& $x^2$", r"\input{a} *#~ é"]
     write_groups({(algo, env): [100, 110 + len(algo), 120] for algo in names for env in names})

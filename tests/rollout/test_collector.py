@@ -10,6 +10,7 @@ from safe_po import Constraint, InputError, SafePOError, SafePOWarning, evaluate
 from toys import HOPPER, Reach, Scripted, crashes
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("env", [HOPPER, "SafetyHumanoidVelocity-v1"])
 def test_a_whole_run_is_the_same_at_any_worker_count(env):
     runs = [
@@ -41,6 +42,7 @@ def test_an_unregistered_environment_and_a_closure(workers):
     assert (rollout.episode_costs()[:, 0] == 3 * rollout.returns()).all()
 
 
+@pytest.mark.slow
 def test_an_instance_and_an_id_registered_by_the_script_reach_the_workers():
     gymnasium.register("Reach-v0", Reach)
     first, second = (asdict(first_rollout(env=env, workers=2)[1]) for env in (Reach(), "Reach-v0"))
@@ -97,6 +99,7 @@ def test_nan_is_named_with_its_copy_and_step(field, signal, tmp_path):
     assert not (tmp_path / "run").exists()
 
 
+@pytest.mark.slow
 def test_an_endless_episode_names_the_option_that_ends_it():
     with pytest.raises(InputError, match=r"no time limit.*--max-episode-steps"):
         quick("run", "trpo", Scripted(horizon=np.inf), num_envs=1)

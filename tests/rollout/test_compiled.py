@@ -146,6 +146,7 @@ def test_tanh():
     assert list(map(compiled_player._tanh, x)) == pytest.approx(np.tanh(x), abs=1e-12, rel=0)
 
 
+@pytest.mark.slow
 def test_it_needs_no_compiler_and_a_second_process_compiles_nothing(tmp_path):
     variables = os.environ | {
         "NUMBA_CACHE_DIR": str(tmp_path / "cache"),

@@ -41,6 +41,7 @@ def test_a_margin_that_the_run_made_narrow_is_not_offered():
     assert said(quick("run", limit=6, max_kl=0.05, **SHORT)).endswith("return. Try a looser --limit.")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algo", ["cpo", "trpo-lag"])
 def test_the_price_of_a_limit_is_the_linear_programmes(algo):
     looser, tighter = (safe_po.solve("Queue-v0", limit=limit).optimum.return_ for limit in (8.1, 7.9))

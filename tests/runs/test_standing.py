@@ -85,6 +85,7 @@ safe_po.train("trpo", "Queue-v0", cost=own, limit=dict(own=50), out="run", **opt
 """
 
 
+@pytest.mark.slow
 def test_a_cost_in_the_main_script_follows_its_definitions_and_not_the_rest():
     Path("script.py").write_text(SCRIPT.format(0.1, True))
     subprocess.run([sys.executable, "script.py"], check=True)

@@ -27,6 +27,7 @@ def test_tensorboard_gets_each_row_of_the_last_run_in_the_folder():
     )
 
 
+@pytest.mark.slow
 def test_tensorboard_can_compare_a_sweeps_runs_by_their_settings_and_verdicts():
     options = {"steps": 100, "eval_episodes": 2, "out": "sweep", "quiet": True}
     for run in safe_po.sweep("cpo", Reach, limit=[5, 7], track="tensorboard", **options).runs:
@@ -41,6 +42,7 @@ def test_tensorboard_can_compare_a_sweeps_runs_by_their_settings_and_verdicts():
         )
 
 
+@pytest.mark.slow
 def test_mlflow_keeps_one_run_across_a_resume(monkeypatch):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", Path("store").absolute().as_uri())
     with pytest.raises(StopError):

@@ -24,6 +24,7 @@ def test_a_limit_out_of_reach_is_named_during_the_run_and_in_its_summary(algo):
     assert "limit of 'cost'" not in summary
 
 
+@pytest.mark.slow
 def test_two_limits_that_exclude_each_other():
     rest = Constraint("rest", cost=lambda step: 1 - step.info["cost"], limit=3)  # the two sum to 10
     with pytest.warns(SafePOWarning, match="beside the other limits"):

@@ -8,7 +8,7 @@ import pytest
 
 import safe_po
 
-pytestmark = pytest.mark.usefixtures("one_core")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("one_core")]
 
 ROOT = Path(__file__).parents[2]
 

@@ -34,6 +34,7 @@ def dry(capfd, *arguments):
     return [make_plan({key: value for key, value in each.items() if key != "command"}) for each in options]
 
 
+@pytest.mark.slow
 def test_each_run_is_the_one_that_train_gives_and_a_second_sweep_trains_only_what_is_new(capfd):
     options = {"limit": [4, 6], "out": "out", "lr": 0.01, **SMALL}
     first = sweep(["cpo", "ppo-lag"], Reach, seeds=[3], **options)
@@ -50,6 +51,7 @@ def test_each_run_is_the_one_that_train_gives_and_a_second_sweep_trains_only_wha
     assert [group.seeds for group in second.comparison.groups] == [[3, 4]]
 
 
+@pytest.mark.slow
 def test_runs_that_fail_or_crash_stop_no_other(capfd):
     Path("envs.py").write_text(
         "import os\nfrom toys import Reach\n"
@@ -71,6 +73,7 @@ def test_runs_that_fail_or_crash_stop_no_other(capfd):
     assert "Traceback" not in printed.err
 
 
+@pytest.mark.slow
 def test_closures_reach_the_runs_and_stay_with_the_results():
     size = 0.25
     constraints = [Constraint("cost", cost=lambda step: size, limit=5)]
@@ -83,6 +86,7 @@ def test_closures_reach_the_runs_and_stay_with_the_results():
         sweep("cpo", envs, constraints=constraints, out="out", quiet=True, **SMALL)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sent", [signal.SIGTERM, signal.SIGKILL], ids=lambda sent: sent.name)
 def test_a_stopped_sweep_leaves_no_process_and_goes_on_from_its_checkpoints(sent, capfd):
     flags = "--algo cpo --seeds 0 --limit 5 --steps 8000 --batch-size 400 --eval-episodes 4 --out out"
@@ -101,6 +105,7 @@ def test_a_stopped_sweep_leaves_no_process_and_goes_on_from_its_checkpoints(sent
     assert outcome(*Path("out").glob("*/seed0")) == outcome(whole.path)
 
 
+@pytest.mark.slow
 def test_the_manuals_slurm_line_trains_a_run_that_the_sweep_then_skips():
     page = (Path(__file__).parents[2] / "docs" / "sweeps.md").read_text(encoding="utf-8")
     wrapped = re.search("--wrap '(.*)'", page)[1]

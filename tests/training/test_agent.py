@@ -33,6 +33,7 @@ def drive(agent, env):
     return phases, rows
 
 
+@pytest.mark.slow
 def test_it_learns_the_constrained_optimum_and_ends_with_a_verdict():
     options = {"steps": 24_000, "batch_size": 600, "hidden": 16, "gamma": 0.5, "log_std": -1, "max_kl": 0.05}
     agent = agent_for(limit=5.5, margin=1 / 11, eval_episodes=100, **options)

@@ -37,6 +37,7 @@ class Tightrope(gymnasium.Env):
         return np.array([self.x], np.float32), 1.0, fell, self.t == 30, {"cost": float(fell)}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [
@@ -61,15 +62,18 @@ def test_it_learns_the_way_back_from_its_own_errors_with_noise_that_keeps_the_li
     assert quick("bare", env=Tightrope, **SMALL | {"limit": 0.02}).progress["cost.cost"][0] > 0.9
 
 
+@pytest.mark.slow
 def test_the_critics_are_fitted_before_the_first_update():
     assert quick("run", init=steady, **SMALL).progress["explained_variance.cost"][0] > 0.9
 
 
+@pytest.mark.slow
 def test_a_given_noise_holds():
     entropy = quick("run", init=steady, log_std=-1, max_kl=1e-6, **SMALL).progress["entropy"][0]
     assert entropy == pytest.approx(2 * (-1 + 0.5 * np.log(2 * np.pi * np.e)), abs=0.01)
 
 
+@pytest.mark.slow
 def test_discrete_choices_are_imitated():
     def make():
         return Shows(Discrete(3), Discrete(3, start=5), lambda obs, action: float(action == 7 - obs))
@@ -79,6 +83,7 @@ def test_discrete_choices_are_imitated():
     assert run.policy.act([0, 1, 2]).tolist() == [7, 6, 5]
 
 
+@pytest.mark.slow
 def test_a_file_serves_workers_sweeps_and_resuming():
     Path("pd.py").write_text("def act(obs):\n    return obs[0] * 0.3, obs[0] * 0.8\n")
     whole = quick("whole", init="pd.py:act", limit=5, workers=2)

@@ -67,6 +67,7 @@ def test_where_every_episode_is_over_the_cheaper_ones_still_cost_less():
     assert np.corrcoef(totals, played.episode_costs()[:, 0])[0, 1] > 0.7
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["chance", "tail"])
 @pytest.mark.parametrize("algo", WITH_TARGETS)
 def test_each_algorithm_bounds_the_figure_and_not_the_mean(algo, kind):
@@ -78,6 +79,7 @@ def test_each_algorithm_bounds_the_figure_and_not_the_mean(algo, kind):
     assert solution.share > 0.5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("kind", "bound"), [("chance", 0.3), ("tail", 6)])
 def test_each_output_uses_the_figure_and_names_its_kind(kind, bound, capfd):
     run = quick("run", limit=6, eval_episodes=200, quiet=False, **{kind: 0.3})
@@ -105,6 +107,7 @@ def test_no_best_policy_is_kept_for_a_mean_inside_the_limit():
     assert not Path("run/best_policy.safetensors").exists()
 
 
+@pytest.mark.slow
 def test_an_evaluation_is_sized_for_its_chance():
     run = quick("run", limit=11, chance=0.01, eval_episodes="auto")
     assert [(each.episodes, each.constraints["cost"].verdict) for each in run.evaluation.values()] == [
@@ -131,6 +134,7 @@ def test_a_run_object_is_extended_with_its_rules_and_its_kind():
     )
 
 
+@pytest.mark.slow
 def test_eval_may_judge_another_kind_but_not_save_it():
     run = quick("run", limit=5, chance=0.3)
     assert safe_po.evaluate(run, tail=0.5, quiet=True).constraints["cost"].kind == "tail"
@@ -179,6 +183,7 @@ class Later:
         return {f"own_{name}": value for name, value in vars(self.settings).items()}
 
 
+@pytest.mark.slow
 def test_a_users_algorithm_keeps_the_names_that_were_free():
     run = quick("run", Later, limit=5, chance=7, shield=False)
     assert run.progress[["own_chance", "own_tail", "own_shield"]].iloc[0].tolist() == [7, 3, 0]

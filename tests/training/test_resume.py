@@ -77,6 +77,7 @@ CASES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::safe_po.SafePOWarning")
 @pytest.mark.parametrize("case", CASES)
 def test_a_resumed_run_ends_bit_for_bit_like_an_unbroken_one(case, checkpoint_at):
@@ -124,6 +125,7 @@ def test_a_log_keeps_its_columns_when_a_later_release_has_other_diagnostics(stop
     assert progress["entropy"].tolist() == pytest.approx(quick("whole", **PLAIN).progress["entropy"].tolist())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("eval_episodes", [0, 4])
 def test_a_fault_before_any_one_write_loses_nothing(eval_episodes, monkeypatch):
     monkeypatch.setattr(checkpoints, "_SECONDS", 0)
@@ -149,6 +151,7 @@ def test_a_fault_before_any_one_write_loses_nothing(eval_episodes, monkeypatch):
         assert Checkpoint.read(Path(f"run{fatal}", files.CHECKPOINT)).steps == 400
 
 
+@pytest.mark.slow
 def test_real_kills_some_during_a_checkpoint():
     result = kills.check(kills=3, steps=8000, seed=0)
     assert result.identical == 3

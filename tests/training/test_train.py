@@ -28,6 +28,7 @@ print(safe_po.load_policy("runs/torque").act([0.1] * 17).tolist())
 """
 
 
+@pytest.mark.slow
 def test_a_script_with_no_main_guard_and_its_policy_in_a_new_process():
     Path("script.py").write_text(SCRIPT_WITHOUT_A_MAIN_GUARD)
     done = subprocess.run([sys.executable, "script.py"], capture_output=True, text=True, check=True)

@@ -90,6 +90,7 @@ def test_traces_cut_what_is_passed_back():
     assert result[:, 0].tolist() == [1 + 0.5 * 20, 10 + 0.1 * 100, 100]
 
 
+@pytest.mark.slow
 def test_what_is_kept_does_not_grow():
     sizes = [
         sum(len(pieces.obs) for pieces, _ in learner.window._kept)
@@ -115,6 +116,7 @@ def test_it_learns_the_optimum_inside_the_limit(algo, hazard):
     )
 
 
+@pytest.mark.slow
 def test_a_run_resumes_and_everything_reads_its_rows_without_episodes():
     with pytest.raises(StopError):
         train("run", steps=104_000, metric="bet", tensorboard=True, callback=stop_at(7))

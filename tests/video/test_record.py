@@ -28,6 +28,7 @@ def is_marked(pixels):
     return np.abs(pixels[4, 100:500].mean(axis=0) - COSTLY).max() < 25
 
 
+@pytest.mark.slow
 def test_a_video_plays_in_real_time_and_marks_just_the_costly_steps(capfd):
     Path("mine.py").write_text("def late(step):\n    return step.t in (7, 8, 9, 20)")
     options = {"cost": "mine.py:late", "limit": {"late": 9, "cost": None}, "env_arg": "threshold=99"}
@@ -85,6 +86,7 @@ def test_a_video_that_cannot_be_made_leaves_nothing_and_replaces_nothing():
     assert Path("mine.mp4").read_text() == "mine"
 
 
+@pytest.mark.slow
 def test_osmesa_draws_where_egl_would_otherwise_be_chosen():
     quick("run", "trpo", HOPPER, max_episode_steps=5, steps=1, eval_episodes=0)
     command = [sys.executable, "-m", "safe_po", "video", "run"]
@@ -102,6 +104,7 @@ print([main(line.split()) for line in lines])
 """
 
 
+@pytest.mark.slow
 def test_with_no_gl_only_video_fails_and_gives_the_remedy():
     Path("OpenGL.py").write_text("raise ImportError('no GL here')")
     Path("glfw.py").write_text("raise ImportError('no display here')")
