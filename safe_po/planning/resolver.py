@@ -123,6 +123,11 @@ class Resolver:
             shielded=self.shield() is not None,
         )
 
+    def adds_a_cost(self) -> bool:
+        """Costs add up over the layers, so one layer's empty list hides no other's."""
+        stated = (layer.get(key) for layer in self._layers for key in ("cost", "constraints"))
+        return any(stated) or self.shield() is not None
+
     def shield(self) -> Any:
         is_ours = "shield" in self.values and not self._is_a_users_setting("shield")
         return choose_shield(self.values["shield"]) if is_ours else None

@@ -94,9 +94,7 @@ def _ray_address(resolver: Resolver, facts: EnvFacts) -> str | None:
 
 
 def _costs(resolver: Resolver, algo: AlgorithmChoice, facts: EnvFacts) -> list[CostSpec]:
-    if algo.constrained and not (
-        facts.own_constraints or any(map(resolver.values.get, ("cost", "constraints"))) or resolver.shield()
-    ):
+    if algo.constrained and not (facts.own_constraints or resolver.adds_a_cost()):
         raise InputError(
             f"{algo.name} needs a cost, and the info of {facts.name} has no key 'cost'. It holds: "
             f"{', '.join(map(str, facts.info_keys)) or 'nothing'}. Add one with --cost file.py:function or "

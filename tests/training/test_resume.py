@@ -107,6 +107,24 @@ def test_the_command_resumes_with_other_workers_and_then_does_nothing(stopped, c
     assert contents("run") == before
 
 
+@pytest.mark.filterwarnings("ignore::safe_po.SafePOWarning")
+@pytest.mark.parametrize("cost", ["costs.py:fast", "info:reward_dist"])
+@pytest.mark.parametrize(
+    "command",
+    [
+        "resume run --steps 800",
+        "train --resume --out run --steps 800",
+        "train --config run/config.json --out run --overwrite --steps 800",
+    ],
+)
+def test_a_run_whose_only_cost_is_its_users_goes_on_from_its_folder_alone(cost, command):
+    Path("costs.py").write_text("def fast(step):\n    return abs(step.next_obs[6]) > 1\n")
+    before = quick("run", env="Reacher-v5", cost=cost, limit=5, steps=400, eval_episodes=0).config
+    assert main(command.split()) == 0
+    assert load_run("run").config["constraints"] == before["constraints"]
+    assert load_run("run").progress["steps"].iloc[-1] == 800
+
+
 def test_half_a_row_and_line_ends_from_another_system_are_cut_away(stopped):
     for name in files.LOGS:
         (stopped / name).write_bytes((stopped / name).read_bytes().replace(b"\n", b"\r\n") + b"5,10")
