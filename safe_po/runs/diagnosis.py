@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from safe_po.ops import Array
-from safe_po.runs.trouble import FEWEST_BATCHES, as_bounded, enforced_costs, troubles
+from safe_po.runs.trouble import FEWEST_BATCHES, as_bounded, enforced_costs, less_noise, troubles
 from safe_po.settings.rules import stored_rules
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ def diagnosis(progress: "DataFrame", config: Mapping[str, Any]) -> list[str]:
         late = _stretch(ended[f"cost.{name}"].to_numpy(), _LATE).mean()
         return [
             f"No batch was inside every limit: {name!r} ended near {late:.4g}, against "
-            f"{ended[f'limit.{name}'].iloc[-1]:g}. Try {longer}, or a looser --limit."
+            f"{ended[f'limit.{name}'].iloc[-1]:g}. Try {longer}, or a looser --limit.{less_noise(config)}"
         ]
     prices = {name: _price(ended, name) for name in names}
     held = [line for name in names if (line := _held(ended, name, prices[name], config, longer))]

@@ -57,6 +57,14 @@ def test_a_cost_that_falls_too_slowly_was_never_inside():
     )
 
 
+@pytest.mark.filterwarnings("ignore::safe_po.SafePOWarning")
+@pytest.mark.parametrize(("log_std", "is_advised"), [(-1, True), (-3, False)])
+def test_a_run_that_was_never_inside_is_told_of_less_noise_unless_it_had_little(log_std, is_advised):
+    run = quick("run", env=Scripted(lambda env: {"cost": 1.0}), limit=1, **SHORT | {"log_std": log_std})
+    assert "a looser --limit" in str(run)
+    assert ("--log-std -3" in str(run)) == is_advised
+
+
 def test_a_limit_that_takes_every_update_is_given_no_price():
     def script(env):
         return {"reward": env.action[0], "cost": 10 * env.luck + env.action[0]}
