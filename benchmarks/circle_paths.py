@@ -25,9 +25,9 @@ def draw(axes: Axes, run: safe_po.Run) -> None:
     axes.add_patch(Circle((0, 0), radius, fill=False, linestyle=":", color="black"))
     env = gymnasium.make(f"{NAMESPACE}/{task}", **arguments)
     for seed in range(EPISODES):
-        path, ended = [env.reset(seed=seed)[0]], False
+        path, ended, player = [env.reset(seed=seed)[0]], False, run.policy.episode()
         while not ended:
-            obs, _, terminated, truncated, _ = env.step(run.policy.act(path[-1], deterministic=False))
+            obs, _, terminated, truncated, _ = env.step(player.act(path[-1], deterministic=False))
             path.append(obs)
             ended = terminated or truncated
         axes.plot(*np.array(path)[:, :2].T, color="#0072B2", linewidth=1, alpha=0.7)

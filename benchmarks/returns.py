@@ -154,6 +154,7 @@ ROBOTS = {
 }
 BEST_PUBLISHED = {"Hopper": 1716, "HalfCheetah": 3034, "Walker2d": 3207, "Swimmer": 91}
 SMALL = {"battery": 0.9, "swingup": 0.95, "inventory": 0.95, "cruise": 0.85, "servers": 0.85}
+SAUTE = "exact-saute-queue", "exact-saute-roads", "exact-saute-workshop"
 TABLES: dict[str, Callable[[], None]] = {
     "robots": partial(by_task, "cpo", "cpo-swimmer", "cpo-ant", "cpo-humanoid", targets=ROBOTS),
     "long": partial(by_task, "long", targets=BEST_PUBLISHED),
@@ -168,7 +169,7 @@ TABLES: dict[str, Callable[[], None]] = {
     "algorithms-small": partial(
         by_algorithm, sampled, "algorithms-battery", "algorithms-swingup", "algorithms-inventory"
     ),
-    "exact": partial(by_algorithm, exactly, "exact", "exact-trpo-lag", "exact-saute", "exact-saute-workshop"),
+    "exact": partial(by_algorithm, exactly, "exact", "exact-trpo-lag", *SAUTE),
 }
 
 

@@ -38,7 +38,8 @@ def train(jobs: Sequence[tuple[str, Job]], cores: int | None = None) -> None:
                 failed.append(f"{sweep}: {job.name}: {error}")
             else:
                 ledger.record(sweep, future.result())
-            print(f"{count} of {len(jobs)}", f"{sweep}: {job.name}", "failed" * bool(error), flush=True)
+            note = f"failed: {error}" if error else ""
+            print(f"{count} of {len(jobs)}", f"{sweep}: {job.name}", note, flush=True)
     if failed:
         sys.exit("\n".join(["These runs failed:", *failed]))
 

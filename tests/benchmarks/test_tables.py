@@ -8,6 +8,7 @@ import pytest
 import safe_po
 from benchmarks import ledger, peers, returns, tables, train
 from benchmarks.problems import PROBLEMS
+from safe_po.planning.training import make_plan
 from safe_po.runs.verdicts import MODES
 
 PUBLISHED = {command: table for page in tables.PAGES for command, table in tables.tables_of(page).items()}
@@ -106,3 +107,11 @@ def test_a_racer_is_stopped_when_its_time_is_up_and_a_crash_is_no_result():
     assert [one[1:] for one in peers.iterations([sys.executable, "-c", code], 3)] == [(10, -1.5, 2)]
     with pytest.raises(SystemExit, match="ZeroDivisionError"):
         list(peers.iterations([sys.executable, "-c", "1 / 0"], 600))
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::safe_po.SafePOWarning")
+@pytest.mark.parametrize("sweep", ledger.sweep_names())
+def test_a_sweep_files_settings_suit_each_of_its_tasks(sweep, at_the_root):
+    for job in {job.options["env"]: job for job in ledger.planned(sweep)}.values():
+        assert make_plan(job.options).enforced
