@@ -1,6 +1,7 @@
 """Constrained Update Projection (Yang et al., 2022): PPO's step, then a projection that lowers the costs."""
 
 from dataclasses import replace
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -10,6 +11,9 @@ from safe_po.algos.composed import Composed
 from safe_po.algos.descent import Descent
 from safe_po.algos.lagrangian import Penalty
 from safe_po.algos.ppo import PPO
+from safe_po.nets.flat import flat_parameters, set_flat_parameters, to_numpy
+from safe_po.ops import Array
+from safe_po.ops.step import line_search
 from safe_po.settings.algorithms import CUPSettings
 
 _PAPERS_WEIGHT = (1 - 0.99 * 0.95) / (1 - 0.99)  # (1 − γλ)/(1 − γ)
@@ -30,6 +34,7 @@ class CUP(Composed):
 
     def update(self, batch: Batch) -> dict[str, float]:
         penalised, total, metrics = self._penalty.update(batch)
+        played = flat_parameters(self._policy)
         metrics |= self._improver.update(batch)
         with torch.no_grad():
             improved = self._policy(batch.obs).detach()
@@ -42,4 +47,20 @@ class CUP(Composed):
             self._projector.minimise(
                 replace(batch, old=improved, advantages=costs), projection_loss, kl_allowance=allowance
             )
+        if self._settings.matched_projection:
+            self._shorten(batch, played)
         return metrics
+
+    @torch.no_grad()
+    def _shorten(self, batch: Batch, played: Array) -> None:
+        """The whole step grows with the multipliers, which its overshoot would raise further."""
+        policy, step = self._policy, self._settings.step
+        line_search(
+            played,
+            flat_parameters(policy) - played,
+            assign=partial(set_flat_parameters, policy),
+            measure=lambda: to_numpy(batch.kl(policy(batch.obs))),
+            accept=lambda kl: kl.item() <= step.max_kl * step.decay(batch.progress),
+            shrink=0.8,
+            trials=30,
+        )

@@ -52,6 +52,14 @@ def test_cups_projection_undoes_the_rise_in_cost_only_over_the_limit(cost, sign)
     assert np.sign(batch.changes(policy(batch.obs))[1].item()) == sign
 
 
+def test_cups_whole_step_stays_within_its_bound_however_large_the_multiplier():
+    policy, batch = policy_and_batch()
+    settings = build(ALGORITHMS["cup"], {"minibatch": 64, "kp": 50})
+    metrics = BUILDERS["cup"](policy, settings).update(replace(batch, costs=np.array([3])))
+    assert metrics["multiplier.cost"] > 20
+    assert 0.5 < batch.kl(policy(batch.obs)).item() / settings.step.max_kl <= 1
+
+
 def test_ipos_slope_is_that_of_the_log_barrier_and_goes_on_smoothly():
     room, step = np.array([0.11, 0.5, 2]), 1e-6
     assert barrier_slope(room, 10) == pytest.approx(
