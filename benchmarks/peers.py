@@ -46,10 +46,12 @@ class Iteration(NamedTuple):
     cost: float
 
 
+# MASA leaves these open, and that TensorFlow cannot be imported beside NumPy 2.6.
+MASA_PINS = "gymnasium[mujoco]==1.4.0", "jax==0.12.2", "flax==0.12.12", "tensorflow==2.22.1", "numpy==2.5.5"
 LIBRARIES = (
     Library("safe_po", "safe_po"),
     # MASA's batch grows with its environments, so its fastest count learns slowly.
-    Library("MASA-Safe-RL 0.3.11", "masa", "3.13", ("masa-safe-rl==0.3.11", "gymnasium[mujoco]"), 64, 8),
+    Library("MASA-Safe-RL 0.3.11", "masa", "3.13", ("masa-safe-rl==0.3.11", *MASA_PINS), 64, 8),
     Library("OmniSafe 0.5.0", "omnisafe", "3.10", ("omnisafe==0.5.0", "numpy<2", "torch==1.12.1"), 20, 20),
 )
 
@@ -61,11 +63,11 @@ def interpreter(library: Library) -> Path:
         return Path(sys.executable)
     python = ledger.RUNS.absolute() / "peers" / library.script / "bin/python"
     uv = [find_uv_bin(), "--quiet"]
-    if not python.exists():
-        subprocess.run(
-            [*uv, "venv", "--no-project", "--python", library.python, python.parents[1]], check=True
-        )
-    subprocess.run([*uv, "pip", "install", "--python", python, *library.packages], check=True)
+    create = [*uv, "venv", "--no-project", "--python", library.python, str(python.parents[1])]
+    if not python.exists() and subprocess.run(create).returncode:
+        sys.exit(f"{library.name} needs Python {library.python}. Put one on PATH.")
+    if subprocess.run([*uv, "pip", "install", "--python", python, *library.packages]).returncode:
+        sys.exit(f"{library.name} could not be installed, for the reason above.")
     return python
 
 
