@@ -58,7 +58,8 @@ def test_saute_reaches_the_optimum_that_bounds_every_episode(algo):
     ("kind", "bound", "limit", "settings"),
     [
         # So short a run knows a chance poorly, and its own margin would give up as much as 60% of the bound.
-        ("chance", 0.1, 4, PRECISE | {"margin": 0.2}),
+        # With half these steps, seeds and processors spread down to the 95% that is asked.
+        ("chance", 0.1, 4, PRECISE | {"margin": 0.2, "steps": 8e5}),
         ("tail", 4.5, 4.5, {}),
     ],
 )
