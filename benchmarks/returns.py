@@ -154,7 +154,7 @@ ROBOTS = {
 }
 BEST_PUBLISHED = {"Hopper": 1716, "HalfCheetah": 3034, "Walker2d": 3207, "Swimmer": 91}
 SMALL = {"battery": 0.9, "swingup": 0.95, "inventory": 0.95, "cruise": 0.85, "servers": 0.85}
-LONG_TUNED = "long-cheetah", "long-hopper", "long-hopper-lagrangian"
+LONG_TUNED = "long-cheetah", "long-hopper-horizon", "long-hopper-steps", "long-hopper-lagrangian"
 SAUTE = "exact-saute-queue", "exact-saute-roads", "exact-saute-workshop"
 TABLES: dict[str, Callable[[], None]] = {
     "robots": partial(by_task, "cpo", "cpo-swimmer", "cpo-ant", "cpo-humanoid", targets=ROBOTS),
