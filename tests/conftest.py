@@ -1,9 +1,13 @@
 import gc
+import itertools
 import os
+from types import SimpleNamespace
 
 import hypothesis
 import pytest
 import torch
+
+from safe_po.training import checkpoints
 
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=50
@@ -17,6 +21,25 @@ os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false")
 @pytest.fixture(autouse=True)
 def _in_own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def clock(monkeypatch):
+    """The checkpoints' clock. It moves only when read, so no machine's speed decides where a run resumes."""
+    steady = SimpleNamespace(monotonic=itertools.count(step=0.01).__next__)
+    monkeypatch.setattr(checkpoints, "time", steady)
+    return steady
+
+
+@pytest.fixture
+def checkpoint_at(monkeypatch):
+    """Makes checkpoints fall on the given iterations, where the clock would decide."""
+
+    def choose(*iterations):
+        is_due = property(lambda self: self._log.iteration in iterations)
+        monkeypatch.setattr(checkpoints.Checkpoints, "is_due", is_due)
+
+    return choose
 
 
 @pytest.fixture

@@ -19,23 +19,14 @@ from safe_po import Agent, Constraint, InputError, SafePOError, SafePOWarning, l
 from safe_po.cli import main
 from safe_po.runs import files
 from safe_po.runs.checkpoint import Checkpoint
+from safe_po.runs.writer import RunWriter
 from safe_po.settings.algorithms import ALGORITHMS
 from safe_po.training import checkpoints
+from safe_po.training.log import Log
 from toys import HOPPER, Reach, Shows
 
 SCRIPTS = Path(__file__).parents[2] / "scripts"
 PLAIN = {"limit": 5, "steps": 1200}
-
-
-@pytest.fixture
-def checkpoint_at(monkeypatch):
-    """Makes checkpoints fall on the given iterations, where the clock would decide."""
-
-    def choose(*iterations):
-        is_due = property(lambda self: self._log.iteration in iterations)
-        monkeypatch.setattr(checkpoints.Checkpoints, "is_due", is_due)
-
-    return choose
 
 
 @pytest.fixture
@@ -91,6 +82,28 @@ def test_a_resumed_run_ends_bit_for_bit_like_an_unbroken_one(case, checkpoint_at
     quick("broken", **options, resume=True, callback=lambda row: seen.append(row["iteration"]))
     assert seen[0] == 3
     assert outcome("broken") == outcome("whole")
+
+
+@pytest.mark.parametrize(
+    ("saving", "iteration", "expected"),
+    [(0.025, 1, [1, 4, 7, 10, 12]), (1, 2, [1, 6, 11, 12]), (1, 20, list(range(1, 13)))],
+    ids=["1% of the time", "every 10 seconds", "every iteration"],
+)
+def test_checkpoints_come_first_and_last_and_as_their_cost_allows(
+    saving, iteration, expected, clock, monkeypatch
+):
+    spent, saved, record, log = [], [], RunWriter.record_checkpoint, Log.record
+
+    def timed(writer, state, steps):
+        record(writer, state, steps)
+        spent.append(saving)
+        saved.append(steps // 200)
+
+    clock.monotonic = lambda: sum(spent)
+    monkeypatch.setattr(RunWriter, "record_checkpoint", timed)
+    monkeypatch.setattr(Log, "record", lambda *given: spent.append(iteration) or log(*given))
+    quick("run", limit=9, steps=2400, eval_episodes=0)
+    assert saved == expected
 
 
 def test_the_command_resumes_with_other_workers_and_then_does_nothing(stopped, capfd):

@@ -117,7 +117,10 @@ def test_it_learns_the_optimum_inside_the_limit(algo, hazard):
 
 
 @pytest.mark.slow
-def test_a_run_resumes_and_everything_reads_its_rows_without_episodes():
+@pytest.mark.parametrize(("saved", "ends"), [(1, [6, 11]), (3, [8, 13]), (7, [5, 12])])
+def test_a_run_resumes_and_everything_reads_its_rows_without_episodes(saved, ends, checkpoint_at):
+    """An episode lasts five iterations, and those that are open at the checkpoint start anew."""
+    checkpoint_at(saved)
     with pytest.raises(StopError):
         train("run", steps=104_000, metric="bet", tensorboard=True, callback=stop_at(7))
     run = safe_po.resume("run", quiet=True)
@@ -125,7 +128,7 @@ def test_a_run_resumes_and_everything_reads_its_rows_without_episodes():
     assert progress["steps"].tolist() == list(range(8000, 104_001, 8000))
     assert progress["return"].notna().equals(progress["episodes"] > 0)
     assert (len(episodes), set(episodes["length"])) == (progress["episodes"].sum(), {HORIZON})
-    assert progress["episodes"].iloc[-1] == 0
+    assert progress["episodes"].tolist() == [1000 * (iteration in ends) for iteration in range(1, 14)]
     assert run.plot().axes
     assert safe_po.compare("run").groups[0].runs[0].steps == 104_000
     assert safe_po.evaluate(run, episodes=30).episodes == 30
