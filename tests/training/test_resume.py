@@ -21,8 +21,6 @@ from safe_po.runs import files
 from safe_po.runs.checkpoint import Checkpoint
 from safe_po.runs.writer import RunWriter
 from safe_po.settings.algorithms import ALGORITHMS
-from safe_po.training import checkpoints
-from safe_po.training.log import Log
 from toys import HOPPER, Reach, Shows
 
 SCRIPTS = Path(__file__).parents[2] / "scripts"
@@ -92,7 +90,7 @@ def test_a_resumed_run_ends_bit_for_bit_like_an_unbroken_one(case, checkpoint_at
 def test_checkpoints_come_first_and_last_and_as_their_cost_allows(
     saving, iteration, expected, clock, monkeypatch
 ):
-    spent, saved, record, log = [], [], RunWriter.record_checkpoint, Log.record
+    spent, saved, record = [], [], RunWriter.record_checkpoint
 
     def timed(writer, state, steps):
         record(writer, state, steps)
@@ -101,8 +99,7 @@ def test_checkpoints_come_first_and_last_and_as_their_cost_allows(
 
     clock.monotonic = lambda: sum(spent)
     monkeypatch.setattr(RunWriter, "record_checkpoint", timed)
-    monkeypatch.setattr(Log, "record", lambda *given: spent.append(iteration) or log(*given))
-    quick("run", limit=9, steps=2400, eval_episodes=0)
+    quick("run", limit=9, steps=2400, eval_episodes=0, callback=lambda row: spent.append(iteration))
     assert saved == expected
 
 
@@ -158,8 +155,8 @@ def test_a_log_keeps_its_columns_when_a_later_release_has_other_diagnostics(stop
 
 @pytest.mark.slow
 @pytest.mark.parametrize("eval_episodes", [0, 4])
-def test_a_fault_before_any_one_write_loses_nothing(eval_episodes, monkeypatch):
-    monkeypatch.setattr(checkpoints, "_SECONDS", 0)
+def test_a_fault_before_any_one_write_loses_nothing(eval_episodes, checkpoint_at, monkeypatch):
+    checkpoint_at(1, 2)
     options = {"limit": 9, "steps": 400, "eval_episodes": eval_episodes, "resume": True}
     expected, write, writes = outcome(quick("whole", **options).path), files.write_whole, []
     monkeypatch.setattr(
