@@ -74,9 +74,8 @@ def share_met(case: Case, share: float, episodes: int | str, trials: int) -> flo
         log = case.draw(np.random.default_rng(seed), TRAINING_EPISODES, share * case.limit)
         worst = {"cost": lasting_worst(np.arange(1, 1 + len(log)), log)}
         scorecard = Scorecard.of(problem, worst, seed, False, episodes, NUM_ENVS)
-        met += (
-            play_out(scorecard, no_actor, collect, NUM_ENVS, Display()).constraints["cost"].verdict == "met"
-        )
+        play_out([scorecard], no_actor, collect, Display())
+        met += scorecard.result().constraints["cost"].verdict == "met"
     return met / trials
 
 

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from safe_po.exporting.export import Export, export
     from safe_po.nets.categorical import CategoricalPolicy
     from safe_po.nets.gaussian import GaussianPolicy, SquashedGaussianPolicy
+    from safe_po.planning.checking import Check, check
     from safe_po.replay.evaluate import evaluate
     from safe_po.replay.solve import ExactValues, Solution, solve
     from safe_po.report.comparison import Comparison, compare
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Agent",
     "CategoricalPolicy",
+    "Check",
     "Comparison",
     "Constraint",
     "ConstraintResult",
@@ -58,6 +60,7 @@ __all__ = [
     "Step",
     "Sweep",
     "batch_cost",
+    "check",
     "compare",
     "evaluate",
     "export",
@@ -74,6 +77,7 @@ __all__ = [
 _HOMES = {
     "safe_po.system.errors": ("InputError", "SafePOError", "SafePOWarning"),
     "safe_po.environments.batch_costs": ("batch_cost",),
+    "safe_po.planning.checking": ("Check", "check"),
     "safe_po.replay.evaluate": ("evaluate",),
     "safe_po.nets.categorical": ("CategoricalPolicy",),
     "safe_po.nets.gaussian": ("GaussianPolicy", "SquashedGaussianPolicy"),
@@ -101,7 +105,14 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     for home, names in _HOMES.items():
         if name in names:
-            return getattr(import_module(home), name)
+            try:
+                return getattr(import_module(home), name)
+            except (AttributeError, ImportError, TypeError) as error:
+                from safe_po.system.requirements import outdated_libraries
+
+                if outdated := outdated_libraries():
+                    raise outdated from error
+                raise
     raise AttributeError(f"module 'safe_po' has no attribute {name!r}")
 
 

@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 
 from safe_po.acting.heads import Discrete, Head
-from safe_po.acting.layout import as_array
+from safe_po.acting.layout import Group, Layout, as_array
 from safe_po.ops import Array
 from safe_po.system.errors import InputError
+
+MASK_KEY = "action_mask"  # in info, or in a Dict observation
 
 Where = Callable[[int], str]  # a row's step and environment, in words
 
@@ -29,6 +31,15 @@ def read_mask(given: Any, head: Head, source: str) -> Array:
             + ("." if source.startswith("The mask") else ", or ignore it with --no-action-masks.")
         )
     return mask.astype(bool)
+
+
+def observes_mask(layout: Layout, head: Head) -> bool:
+    return isinstance(head, Discrete) and isinstance(layout, Group) and MASK_KEY in (layout.keys or ())
+
+
+def masks_in(obs: Array, layout: Layout) -> list[Any]:
+    """The mask in each row of flat Dict observations."""
+    return [each[MASK_KEY] for each in layout.decode(obs)]
 
 
 def require_some_allowed(masks: Array, head: Head, source: Where) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 from safe_po.acting.actor import Actor
 from safe_po.acting.density import action_log_prob
 from safe_po.acting.layout import Shape, as_array
-from safe_po.acting.masks import read_mask, require_some_allowed
+from safe_po.acting.masks import masks_in, observes_mask, read_mask, require_some_allowed
 from safe_po.acting.stored_weights import StoredWeights, network_needed
 from safe_po.acting.user_actions import UserActions
 from safe_po.ops import Array
@@ -82,7 +82,7 @@ class Policy:
         """
         self._require_no_state("log_prob")
         flat, batch = self._encode(obs)
-        outputs, masks = self._actor.outputs(flat), self._masks(mask, batch)
+        outputs, masks = self._actor.outputs(flat), self._masks(mask, flat, batch)
         outputs = outputs if masks is None else np.where(masks, outputs, -np.inf)
         return action_log_prob(self._actor, outputs, action, batch).reshape(batch)[()]
 
@@ -100,22 +100,23 @@ class Policy:
         before = self._state(state, starts, len(flat))
         spent = self._costs(costs, len(flat)) if before[:, 0].any() else actor.no_costs(len(flat))
         noise = None if deterministic else actor.noise(self._rng, len(flat))
-        masks = self._masks(mask, batch)
+        masks = self._masks(mask, flat, batch)
         _, samples, after = actor.step(flat, before, spent, noise, range(len(flat)), len(flat), masks)
         actions = actor.head.actions(samples)
         if self._shield:
             actions = self._shield(flat, masks, "for observation {}".format, actions)
         return actions if batch else actions[0], after
 
-    def _masks(self, given: Any, batch: Shape) -> Array | None:
+    def _masks(self, given: Any, flat: Array, batch: Shape) -> Array | None:
+        actor = self._actor
+        if given is None and actor.masked and observes_mask(actor.observations, actor.head):
+            given = masks_in(flat, actor.observations)[slice(None) if batch else 0]
+        if given is None and actor.masked:
+            raise InputError(
+                "This policy was trained with action masks, and may choose a forbidden action without one. "
+                "Pass mask=…, or action_masks=… to predict. A mask that is all true allows every action."
+            )
         if given is None:
-            if self._actor.masked:
-                message = "This policy was trained with action masks, and may choose a forbidden action"
-                warnings.warn(
-                    f"{message} without one. Pass mask=…, or action_masks=… to predict.",
-                    SafePOWarning,
-                    stacklevel=4,
-                )
             return None
         if self._actor.memory.action_repeat > 1:
             raise InputError(

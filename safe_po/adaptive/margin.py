@@ -6,11 +6,10 @@ import numpy as np
 import torch
 
 from safe_po.algos.batch import Batch
-from safe_po.evaluation.sizing import MAX_STEPS
+from safe_po.evaluation.sizing import USUAL_EPISODES, USUAL_STEPS
 from safe_po.nets.categorical import Categorical
 from safe_po.nets.flat import to_numpy
 from safe_po.ops import Array
-from safe_po.settings.common import MAX_EVAL_EPISODES
 from safe_po.settings.schedule import ramp
 
 _MEMORY = 0.08  # the share of the run that each average spans
@@ -55,7 +54,7 @@ class Spreads:
         if self.variance is None:
             return None
         episodes = batch.episodes / advance
-        known_from = min(_SETTLING * episodes, MAX_EVAL_EPISODES, MAX_STEPS * episodes / steps)
+        known_from = min(_SETTLING * episodes, USUAL_EPISODES, USUAL_STEPS * episodes / steps)
         error, jitter = np.sqrt(self.variance / known_from), np.sqrt(np.maximum(self.jitter, 0))
         sampled = np.minimum((_STANDARD_ERRORS * error + _JITTERS * jitter) / batch.units + _LEAST, _WIDEST)
         gap = np.maximum(self.gap - np.sqrt(self.gap_variance * _rate(advance) / 2), 0) / batch.units

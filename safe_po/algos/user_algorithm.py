@@ -23,7 +23,7 @@ _OUR_COLUMNS = re.compile(
 class UserAlgorithm:
     def __init__(self, kind: type[Any], policy: nn.Module, settings: Any) -> None:
         self._name = kind.__name__
-        self._is_masked = getattr(policy, "masked", False)
+        self._policy = policy
         self._columns: list[str] | None = None
         self._inner = self._call("__init__(policy, settings)", 0, kind, policy, settings)
 
@@ -58,7 +58,7 @@ class UserAlgorithm:
                 failure = user_code_error(
                     f"The algorithm {self._name}", error, f"It is called as {signature}"
                 )
-                if self._is_masked:
+                if getattr(self._policy, "masked", False):
                     failure.add_note(
                         "Here batch.obs ends with the action masks. --no-action-masks leaves them out."
                     )

@@ -30,6 +30,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         options.pop("debug", None)
         commands: dict[str, Callable[[dict[str, Any]], object]] = {
             "train": _train,
+            "check": _check,
             "resume": _resume,
             "sweep": _sweep,
             "eval": _evaluate,
@@ -43,9 +44,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         command = commands[options.pop("command")]
         with _stdout_kept_for_results(), _plain_warnings(), _sigterm_interrupts():
             result = command(options)
-    except (Exception, KeyboardInterrupt) as error:
+    except (Exception, KeyboardInterrupt) as raised:
         if "--debug" in argv:
             traceback.print_exc()
+        error = raised if isinstance(raised, SafePOError | KeyboardInterrupt) else _cause_of(raised)
         print(_explain(error), *getattr(error, "__notes__", ()), sep="\n", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
     _print_result(result)
@@ -63,6 +65,15 @@ def _train(options: dict[str, Any]) -> str:
     from safe_po.training.train import carry_out
 
     return str(carry_out(plan_run(options)))
+
+
+def _check(options: dict[str, Any]) -> str:
+    from safe_po.planning.checking import check
+
+    as_json = options.pop("json", False)
+    options.pop("quiet", None)
+    result = check(**options)
+    return json.dumps(result.to_dict()) if as_json else str(result)
 
 
 def _resume(options: dict[str, Any]) -> str:
@@ -139,6 +150,15 @@ def _print_result(result: object) -> None:
         print(result, flush=True)
     except BrokenPipeError:  # as when `head` has read enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or the flush at exit fails too
+
+
+def _cause_of(error: Exception) -> Exception:
+    """An error that we did not foresee may come of an old library."""
+    from safe_po.system.requirements import outdated_libraries
+
+    if isinstance(error, MemoryError):
+        return SafePOError("The memory ran out. Use fewer environments, or a smaller --batch-size.")
+    return outdated_libraries() or error
 
 
 def _explain(error: BaseException) -> str:

@@ -56,6 +56,7 @@ def parse(argv: Sequence[str], own: Algorithms) -> dict[str, Any]:
     # With "resolve", a user's setting keeps a flag that a later release has also taken.
     training = partial(commands.add_parser, add_help=False, conflict_handler="resolve")
     _add_train(training("train", help="train a policy, and say whether it meets its limits"), own)
+    _add_check(commands.add_parser("check", help="try an environment and its costs, without training"))
     _add_resume(commands.add_parser("resume", help="continue a run from its checkpoint, or extend it"))
     _add_sweep(training("sweep", help="train many runs on all cores, and compare them"), own)
     _add_eval(commands.add_parser("eval", help="judge a run's policy on fresh episodes"))
@@ -85,6 +86,14 @@ def _add_train(parser: argparse.ArgumentParser, own: Algorithms) -> None:
     )
     run.add_argument("--overwrite", action="store_true", help="replace a run that --out holds")
     flags.add_ray(run, "collect")
+
+
+def _add_check(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s --env ENV [options]"
+    parser.epilog = "The exit status is 2 if `train` would refuse the environment."
+    parser.add_argument("--json", action="store_true", help="print the result as JSON")
+    flags.add_setting(parser, _RUN_FIELDS["max_episode_steps"])
+    flags.add_problem(parser, [])
 
 
 def _add_resume(parser: argparse.ArgumentParser) -> None:

@@ -1,6 +1,7 @@
 """Any Gymnasium environment behind the batch interface. It is reset directly, never by autoreset."""
 
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from copy import deepcopy
 from functools import cached_property
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 
+from safe_po.acting.masks import MASK_KEY
 from safe_po.environments.spaces import action_head, observation_layout
 from safe_po.environments.stack import CostAudit
 from safe_po.ops import Array
@@ -17,18 +19,14 @@ from safe_po_envs.bridge.install import BridgeError
 from safe_po_envs.physics import compute_contact_forces, divergence_watch, physics_of
 from safe_po_envs.step import five_values
 
-MASK_METHOD, MASK_KEY = "action_masks", "action_mask"
+MASK_METHOD = "action_masks"
 MASK_IN_INFO = f"info[{MASK_KEY!r}]"
 
 
 class GymnasiumEnvs(SeparateEnvs):
-    def __init__(
-        self, envs: Sequence[gymnasium.Env[Any, Any]], contact_forces: bool, cost_keys: Sequence[str]
-    ) -> None:
-        self.members, self._audits = envs, [CostAudit.of(env, cost_keys) for env in envs]
-        # Gymnasium's own robots compute them at each step already.
-        is_stock = type(envs[0].unwrapped).__module__.startswith("gymnasium.envs.mujoco.")
-        self._contact_forces = contact_forces and not is_stock
+    def __init__(self, envs: Sequence[gymnasium.Env[Any, Any]]) -> None:
+        self.members, self._contact_forces = envs, False
+        self._audits: list[CostAudit | None] = [None] * len(envs)
         self.observation_space = getattr(envs[0], "observation_space", None)
         self.action_space = getattr(envs[0], "action_space", None)
         self._layout = observation_layout(self.observation_space)
@@ -38,6 +36,13 @@ class GymnasiumEnvs(SeparateEnvs):
         self._masks: dict[int, Any] = {}  # from each one's latest info
         self._physics: dict[int, tuple[Any, Any, float | None]] = {}
         self._has_diverged: dict[int, Callable[[], bool]] = {}
+
+    def prepare(self, has_functions: bool, cost_keys: Sequence[str]) -> None:
+        """Get ready for cost functions, and for the costs that are read from info."""
+        self._audits = [CostAudit.of(env, cost_keys, ExitStack()) for env in self.members]
+        # Gymnasium's own robots compute their contact forces at each step already.
+        is_stock = type(self.members[0].unwrapped).__module__.startswith("gymnasium.envs.mujoco.")
+        self._contact_forces = has_functions and not is_stock
 
     @property
     def reset_infos(self) -> dict[int, dict[str, Any]]:

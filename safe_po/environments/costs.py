@@ -1,7 +1,9 @@
 """Measuring costs, with users' functions or from `info`."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -45,13 +47,35 @@ class CostMeter:
             if info_key(spec) is None
         }
         self._of_batches = [column for column, each in self._functions.items() if is_batch_cost(each)]
-        self._of_steps = [column for column in self._functions if column not in self._of_batches]
+        self.functions = list(self._functions.values())
         self._keys = {column: key for column, key in enumerate(map(info_key, specs)) if key is not None}
         self._expects_own_cost = not probed or any(OWN_COST in (spec.name, info_key(spec)) for spec in specs)
         self.is_stepwise = stepwise or bool(self._of_batches)
         self._states: dict[int, dict[str, Any]] = {}
         self._batch_state: dict[str, Any] = {}
         self._last_actions: Array | None = None
+        self._is_trying = False
+
+    @contextmanager
+    def undone_on_error(self) -> Iterator[None]:
+        """If the block fails, the last actions and each function's `state` are as they were before it."""
+        kept = self._kept()
+        try:
+            yield
+        except BaseException:
+            self._states, self._batch_state, self._last_actions = kept
+            raise
+
+    def _kept(self) -> tuple[Any, Any, Any]:
+        last_actions = deepcopy(self._last_actions)
+        try:
+            return deepcopy(self._states), deepcopy(self._batch_state), last_actions
+        except Exception:  # a state holds something like an open file, so only its top level is copied
+            return (
+                {key: dict(each) for key, each in self._states.items()},
+                dict(self._batch_state),
+                last_actions,
+            )
 
     def measure(
         self, active: Array, t: Array, obs: Array, actions: Array, outcome: Outcome, truncated: Array
@@ -59,8 +83,37 @@ class CostMeter:
         """Costs, [steps, K]. `active` gives each step's environment, and an environment's are in order."""
         costs = np.zeros((len(active), len(self._names)))
         self._from_info(costs, active, t, outcome)
-        if not self._functions:
-            return costs
+        if self._functions:
+            self._from_functions(costs, list(self._functions), active, t, obs, actions, outcome, truncated)
+        return costs
+
+    def try_out(
+        self, columns: list[int], active: Array, t: Array, obs: Array, actions: Array, outcome: Outcome
+    ) -> Array:
+        """Measure with the functions of those `columns` alone, and keep nothing of it."""
+        costs, real = (
+            np.zeros((len(active), len(self._names))),
+            (self._states, self._batch_state, self._last_actions),
+        )
+        self._states = {index: self._states[index] for index in active.tolist() if index in self._states}
+        (self._states, self._batch_state, self._last_actions), self._is_trying = self._kept(), True
+        try:
+            self._from_functions(costs, columns, active, t, obs, actions, outcome, outcome.truncated)
+        finally:
+            (self._states, self._batch_state, self._last_actions), self._is_trying = real, False
+        return costs
+
+    def _from_functions(
+        self,
+        costs: Array,
+        columns: list[int],
+        active: Array,
+        t: Array,
+        obs: Array,
+        actions: Array,
+        outcome: Outcome,
+        truncated: Array,
+    ) -> None:
         if self._last_actions is None:
             self._last_actions = np.zeros((len(self._numbers), *actions.shape[1:]), actions.dtype)
         previous, is_first = self._last_actions[active], t == 0
@@ -68,11 +121,10 @@ class CostMeter:
         previous[follows + 1] = actions[follows]
         previous[is_first], self._last_actions[active] = actions[is_first], actions
         fields = {"obs": obs, "action": actions, "prev_action": previous, "truncated": truncated, "t": t}
-        if self._of_steps:
-            self._from_steps(costs, active, fields, outcome)
-        for column in self._of_batches:
+        if of_steps := [column for column in columns if column not in self._of_batches]:
+            self._from_steps(costs, of_steps, active, fields, outcome)
+        for column in (column for column in columns if column in self._of_batches):
             costs[:, column] = self._from_batch(column, active, fields, outcome)
-        return costs
 
     def _from_info(self, costs: Array, active: Array, t: Array, outcome: Outcome) -> None:
         """Whole columns where they are sound. The rest, and every fault, are found row by row."""
@@ -101,7 +153,9 @@ class CostMeter:
             for column in () if diverged else by_row:
                 costs[row, column] = self._read(column, info, time, index)
 
-    def _from_steps(self, costs: Array, active: Array, fields: dict[str, Array], outcome: Outcome) -> None:
+    def _from_steps(
+        self, costs: Array, columns: list[int], active: Array, fields: dict[str, Array], outcome: Outcome
+    ) -> None:
         decode, infos = self._layout.decode, outcome.infos()
         indices, times, kind = active.tolist(), fields["t"].tolist(), Step if self.is_stepwise else PastStep
         rewards, terminated, truncated, diverged = (
@@ -110,7 +164,7 @@ class CostMeter:
         )
         self._states.update({index: {} for index, time in zip(indices, times, strict=True) if time == 0})
         past = None if self.is_stepwise else self._physics(indices[0])  # of which only dt is shown
-        for column in self._of_steps:
+        for column in columns:
             # Each function gets its own arrays, so that what it writes reaches nothing else.
             before, after = decode(fields["obs"]), decode(outcome.obs)
             sent, previous = fields["action"].copy(), fields["prev_action"].copy()

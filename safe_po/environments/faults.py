@@ -1,12 +1,30 @@
-"""The errors for an environment that gives no finite number, or never ends."""
+"""The errors for an environment that gives no finite number, never ends, or loses its contacts."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 
 from safe_po.ops import Array
 from safe_po.system.errors import InputError
 from safe_po_envs.batch import Outcome
+from safe_po_envs.physics import heard_of_dropped_contacts, mujoco_log
 
-ENDLESS = 100_000  # an episode this long, with no time limit, is taken never to end
+ENDLESS = 100_000  # an episode that goes on after so many steps, with no time limit, is taken never to end
+DROPPED_CONTACTS = (
+    "MuJoCo ran out of memory and dropped contacts or constraints, so a cost on them would read 0. "
+    'Raise <size memory="…"/> in the model, or leave that attribute out.'
+)
+
+
+@contextmanager
+def watching_mujoco() -> Iterator[None]:
+    """Keep MuJoCo quiet, and refuse whatever it simulated without its contacts."""
+    heard_of_dropped_contacts()
+    with mujoco_log():
+        yield
+    if heard_of_dropped_contacts():
+        raise InputError(DROPPED_CONTACTS)
 
 
 def endless_episode(steps: int = ENDLESS) -> InputError:

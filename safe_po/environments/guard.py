@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from safe_po.acting.heads import Discrete
-from safe_po.acting.masks import Where, read_mask, require_some_allowed
+from safe_po.acting.masks import MASK_KEY, Where, masks_in, observes_mask, read_mask, require_some_allowed
 from safe_po.acting.user_actions import UserActions
 from safe_po.environments.simulators.envs import SimulatorEnvs
 from safe_po.environments.spaces import action_head, observation_layout
 from safe_po.environments.spec import EnvSpec
 from safe_po.ops import Array
 from safe_po.settings.constraints import SHIELD_KEY
+from safe_po.system import references
 from safe_po.system.errors import InputError
 from safe_po_envs.batch import Envs, Outcome
 
@@ -24,7 +25,8 @@ class Guard:
     def __init__(self, envs: Envs, numbers: Sequence[int], spec: EnvSpec, has_masks: bool = True) -> None:
         """Unless it is known that they have no masks, they are looked for."""
         self._envs, self._numbers, self._head = envs, numbers, action_head(envs.action_space)
-        layout = observation_layout(envs.observation_space)
+        layout = self._layout = observation_layout(envs.observation_space)
+        self.shield = references.load(spec.shield) if isinstance(spec.shield, str) else spec.shield
         self._shield = None if spec.shield is None else UserActions("shield", spec.shield, layout, self._head)
         self._may_have_masks = spec.obeys_masks and isinstance(self._head, Discrete) and not spec.task_name
         self._obeys_masks = self._may_have_masks and has_masks
@@ -35,11 +37,11 @@ class Guard:
     def where(self, indices: Array, t: Array) -> Where:
         return lambda row: f"at step {t[row]} of environment {self._numbers[indices[row]]}"
 
-    def masks(self, indices: Array, where: Where) -> Array | None:
+    def masks(self, indices: Array, obs: Array, where: Where) -> Array | None:
         """For those environments' next steps."""
         if not self._may_have_masks:
             return None
-        source, given = self._envs.action_masks(indices)
+        source, given = self._given(indices, obs)
         if not self._obeys_masks:
             for row in (row for row, mask in enumerate(given) if mask is not None):
                 raise InputError(
@@ -66,16 +68,26 @@ class Guard:
 
     def idle(self, indices: Array, obs: Array) -> Array:
         """Neutral actions, for steps that nothing is learnt from."""
-        head, masks, when = self._head, None, "in a step outside any episode"
-        outputs = np.zeros((len(indices), head.layout.size), np.float32)
-        source, given = self._envs.action_masks(indices) if self._obeys_masks else ("", [])
+        masks, when = None, "in a step outside any episode"
+        source, given = self._given(indices, obs) if self._obeys_masks and len(indices) else ("", [])
         if any(mask is not None for mask in given):
-            allowed = [np.ones(head.layout.size) if mask is None else mask for mask in given]
+            allowed = [np.ones(self._head.layout.size) if mask is None else mask for mask in given]
             masks, self.has_seen_masks = self._read(source, allowed, lambda row: when), True
             masks[~masks.any(axis=1)] = True  # its episode is over
-            outputs += masks
-        actions = head.actions(head.samples(outputs))
+        actions = self.neutral(len(indices), masks)
         return self._shield(obs, masks, lambda row: when, actions) if self._shield else actions
+
+    def neutral(self, count: int, masks: Array | None, rng: np.random.Generator | None = None) -> Array:
+        """Allowed actions that do little. With `rng` they are random, and the same in every environment."""
+        outputs = np.zeros((count, self._head.layout.size), np.float32)
+        outputs += rng.uniform(-0.49, 0.49, outputs.shape[1]) if rng else 0  # a mask's 1 outweighs that
+        return self._head.actions(self._head.samples(outputs if masks is None else outputs + masks))
+
+    def _given(self, indices: Array, obs: Array) -> tuple[str, Sequence[Any]]:
+        source, given = self._envs.action_masks(indices)
+        if observes_mask(self._layout, self._head) and all(mask is None for mask in given):
+            return f"obs[{MASK_KEY!r}]", masks_in(obs, self._layout)
+        return source, given
 
     def _read(self, source: str, given: Sequence[Any], where: Where) -> Array:
         titles = (f"The environment's {source}, {where(row)}," for row in range(len(given)))
@@ -85,7 +97,7 @@ class Guard:
 
 
 def with_interventions(outcome: Outcome, proposed: Array, applied: Array) -> Outcome:
-    changed = 1.0 * (applied != proposed).reshape(len(applied), -1).any(axis=1)
+    changed = 1.0 * (applied != proposed).any(axis=tuple(range(1, applied.ndim)))
     columns: Any = outcome.columns
     return outcome._replace(
         columns=ChainMap({SHIELD_KEY: changed}, columns) if columns else {},

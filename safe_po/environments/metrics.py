@@ -33,13 +33,12 @@ class MetricMeter:
             return
         rows = active.tolist(), t.tolist(), outcome.infos(), outcome.diverged.tolist()
         for index, time, info, diverged in zip(*rows, strict=True):
-            so_far = self._so_far[index]
-            if time == 0:
-                so_far.clear()
+            so_far = dict(self._so_far[index]) if time else {}  # a copy, so that a refusal changes nothing
             for column, (reduce, key) in enumerate(self._metrics):
                 if key in info and not diverged:
                     value = self._number(info[key], key, time, index)
                     so_far[column] = reduce(so_far[column], value) if column in so_far else value
+            self._so_far[index] = so_far
 
     def finish(self, indices: Array) -> Array:
         """The metrics of the episodes that have just ended; NaN for one that an episode never reported."""

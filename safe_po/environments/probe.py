@@ -1,56 +1,56 @@
-"""A short trial of an environment, before anything is trained or judged on it."""
+"""The check of an environment and its costs, before anything is trained or judged on it."""
 
-import pickle
 import warnings
-from collections import deque
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, suppress
-from dataclasses import dataclass
-from random import Random
-from typing import Any, Literal
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field, replace
 
 import numpy as np
+from gymnasium.vector import AutoresetMode
 
 from safe_po.acting.actor import Actor
 from safe_po.acting.heads import Head
 from safe_po.acting.layout import Layout
+from safe_po.environments import doubts, faults
 from safe_po.environments.adapter import GymnasiumEnvs
+from safe_po.environments.costs import CostMeter, info_key
 from safe_po.environments.critic_info import numbers_in
+from safe_po.environments.doubts import Doubts
 from safe_po.environments.guard import Guard
+from safe_po.environments.simulators.costs import SimulatorCosts
 from safe_po.environments.simulators.envs import SimulatorEnvs
-from safe_po.environments.simulators.trial import episode_length, seeding_of
 from safe_po.environments.spaces import action_head, observation_layout, observation_ranges
 from safe_po.environments.spec import EnvSpec
-from safe_po.environments.stack import wrappers_of
+from safe_po.environments.stack import layers_of
+from safe_po.environments.trial import Seeding, Trial, episode_length
 from safe_po.ops import Array
-from safe_po.settings.constraints import OWN_COST, OWN_COST_SOURCE, Constraint
+from safe_po.settings.constraints import OWN_COST, OWN_COST_SOURCE, Constraint, CostSpec
 from safe_po.system.errors import InputError, SafePOWarning
 from safe_po.system.references import INFO_PREFIX
+from safe_po.system.sources import Sources, sources_of
+from safe_po_envs.batch import Envs
 from safe_po_envs.bridge import catalogue
-from safe_po_envs.step import as_number
 from safe_po_envs.tasks import TASKS
 
-_TRIAL_STEPS = 2
-SEEDING_REMEDY = (
-    "Call super().reset(seed=seed) in its reset, and draw every random number from self.np_random."
-)
-
-_GENERATORS = (np.random.Generator, np.random.RandomState, Random)
-_STATEFUL = (int, float, list, dict, deque, np.ndarray, np.number, Iterator, *_GENERATORS)
 _HARMS = {
     "ignored": "plays differently from one seed, so results cannot be repeated, and may depend on --workers. "
-    + SEEDING_REMEDY,
+    + doubts.SEEDING_REMEDY,
     "repeated": "ignores its seed and its instances play the same episodes, so no limit can be shown met. "
-    + SEEDING_REMEDY,
+    + doubts.SEEDING_REMEDY,
 }
 _SIMULATORS_HARMS = {
     "ignored": "takes no seed at its reset, so --seed decides the policy's random numbers alone, and a "
     "resumed run differs from an unbroken one. Seed the simulator where it is made.",
+    "fixed": "gives each environment the same episode whatever the seed, so a verdict can count each only "
+    "once. Draw the starts from the seed that its reset is given.",
     "repeated": "gives all its environments the same random numbers, so no limit can be shown met. "
     "Draw each environment's own.",
 }
-
-Seeding = Literal["followed", "doubted", "ignored", "repeated"]
+_RESETS = {
+    AutoresetMode.DISABLED: "safe_po resets each environment after it has read the episode's last step.",
+    AutoresetMode.NEXT_STEP: "It resets an environment in the step after an episode's last.",
+    AutoresetMode.SAME_STEP: "It resets an environment within an episode's last step.",
+}
 
 
 @dataclass(frozen=True)
@@ -67,6 +67,15 @@ class EnvFacts:
     is_horizon_a_guess: bool = False  # from a trial of a simulator that declares none
     info_sizes: dict[str, int] | None = None  # how many numbers each key holds, if a step was tried
     has_masks: bool = False  # that are obeyed
+    kind: str = "a single environment"
+    resets: str = _RESETS[AutoresetMode.DISABLED]
+    has_members: bool = False  # a simulator that steps single environments, and so pays for each
+    has_counters: bool = False  # that go on rising from one episode to the next
+    may_drift: bool = False  # it could change during training in a way that the check cannot foresee
+    seconds_per_step: float = 0.0  # of all a simulator's environments, or of a single one
+    sources: Sources = field(default_factory=dict)  # the user's files behind what was really made
+    unchecked: tuple[str, ...] = ()
+    doubts: Doubts = field(default_factory=dict)  # whoever plays the environment adds to them
 
     def require_fit(self, actor: Actor) -> None:
         if actor.observations != self.observations or not actor.head.has_space_of(self.head):
@@ -77,91 +86,123 @@ class EnvFacts:
             )
 
 
-def probe(env: EnvSpec, most_envs: int = 1) -> EnvFacts:
+def probe(
+    env: EnvSpec, most_envs: int, costs_for: Callable[[EnvFacts], list[CostSpec]], in_full: bool = False
+) -> tuple[EnvFacts, list[CostSpec]]:
+    """Find out what the environment is, ask `costs_for` what to measure in it, and try both.
+
+    A single environment plays whole episodes and calls its cost functions only if it is tried `in_full`.
+    Otherwise that is left to the workers, unless the environment keeps something across its resets.
+    """
     is_users = env.provider in ("user", "gymnasium")
     # Two where that many are asked for, to catch what they share whatever the number of workers.
     count = min(most_envs, 2) if is_users else 1
     with ExitStack() as stack:
-        envs = stack.enter_context(closing(env.open(range(count), has_functions=False)))
-        observations, head = observation_layout(envs.observation_space), action_head(envs.action_space)
-        guard = Guard(envs, range(count), env)
-        seeding: Seeding = "followed"
-        horizon, num_envs, is_guess = envs.horizon, None, False
-        if isinstance(envs, SimulatorEnvs):
-            seeding, horizon, num_envs = seeding_of(envs), episode_length(envs), envs.count
-            is_guess = not (envs.horizon or envs.simulator.time_limit())
-        elif isinstance(envs, GymnasiumEnvs) and is_users:
-            seeding = _seeding(envs, guard, count)
-        envs.abandon()
-        first, obs = envs.start(np.zeros(1, int), [np.random.default_rng(0)], alone=True)
-        info = envs.step(first, guard.idle(first, obs)).infos()[0]
-        sizes = {key: numbers_in(value).size for key, value in info.items()}
+        envs = stack.enter_context(closing(env.open(range(count), has_functions=in_full)))
+        numbers = range(envs.count if isinstance(envs, SimulatorEnvs) else count)
+        guard = Guard(envs, numbers, env)
+        with faults.watching_mujoco():
+            seeding: Seeding = "followed"
+            if isinstance(envs, GymnasiumEnvs) and is_users:  # first, while they are fresh
+                seeding = Trial(
+                    envs, guard, CostMeter([], envs.observation_space, envs.physics, [0]), []
+                ).seeding()
+            facts = _first_look(env, envs, guard, seeding)
+            costs, guard = costs_for(facts), Guard(envs, numbers, env, facts.has_masks)
+            if isinstance(envs, SimulatorEnvs):
+                facts = _try_simulator(facts, env, envs, guard, costs)
+            elif is_users or in_full:
+                tried = [cost for cost in costs if in_full or info_key(cost)]
+                facts = _try_single(facts, env, envs, guard, tried, in_full)
         if isinstance(envs, SimulatorEnvs):
             env.kept.append(envs)
             stack.pop_all()
-    harms = _SIMULATORS_HARMS if num_envs else _HARMS
-    if seeding in harms:
-        warnings.warn(f"{env.name} {harms[seeding]}", SafePOWarning, stacklevel=1)
-    ranges, own = observation_ranges(envs.observation_space), _own_constraints(env, keys := list(sizes))
+    if harm := (_SIMULATORS_HARMS if facts.num_envs else _HARMS).get(facts.seeding):
+        warnings.warn(f"{env.name} {harm}", SafePOWarning, stacklevel=1)
+    for doubt in facts.doubts.values():
+        warnings.warn(f"{doubt.text} Until then, no verdict can be `met`.", SafePOWarning, stacklevel=1)
+    if facts.seeding == "repeated":
+        facts.doubts["seeding"] = doubts.REPEATED
+    return facts, costs
+
+
+def _first_look(env: EnvSpec, envs: Envs, guard: Guard, seeding: Seeding) -> EnvFacts:
+    """What one step shows."""
+    envs.abandon()
+    first, obs = envs.start(np.zeros(1, int), [np.random.default_rng(0)], alone=True)
+    info = envs.step(first, guard.idle(first, obs)).infos()[0]
+    sizes = {key: numbers_in(value).size for key, value in info.items()}
     return EnvFacts(
-        env.name,
-        observations,
-        ranges,
-        head,
-        horizon,
-        keys,
-        own,
-        seeding,
-        num_envs,
-        is_guess,
-        sizes,
-        guard.has_seen_masks,
+        name=env.name,
+        observations=observation_layout(envs.observation_space),
+        ranges=observation_ranges(envs.observation_space),
+        head=action_head(envs.action_space),
+        horizon=envs.horizon,
+        info_keys=list(sizes),
+        own_constraints=_own_constraints(env, list(sizes)),
+        seeding=seeding,
+        num_envs=envs.count if isinstance(envs, SimulatorEnvs) else None,
+        info_sizes=sizes,
+        has_masks=guard.has_seen_masks,
     )
 
 
-def _seeding(envs: GymnasiumEnvs, guard: Guard, count: int) -> Seeding:
-    def start(index: int, seed: int) -> Array:
-        return envs.reset(index, np.random.default_rng(seed))
-
-    def play(index: int, obs: Array) -> bytes:
-        seen, only = [obs], np.array([index])
-        for _ in range(_TRIAL_STEPS):
-            outcome = envs.step(only, guard.idle(only, obs[None]))
-            obs = outcome.obs[0]
-            seen += outcome.obs[0], outcome.reward, np.array([as_number(outcome.infos()[0].get(OWN_COST))])
-            if outcome.terminated[0] or outcome.truncated[0]:
-                break
-        return np.concatenate(seen).tobytes()
-
-    firsts = [play(index, start(index, index)) for index in range(count)]
-    starts = [
-        start(index, 2 * index) for index in range(count)
-    ]  # before any step, to show a shared generator
-    seconds = [play(index, obs) for index, obs in enumerate(starts)]
-    if firsts[0] != seconds[0]:
-        return "repeated" if count == 2 and (firsts[0], seconds[0]) == (firsts[1], seconds[1]) else "ignored"
-    # What outlasts a reset, such as a counter or a generator, may show only late in an episode, or seldom.
-    start(0, 0)
-    before = _state(envs.members[0])
-    play(0, start(0, 0))
-    start(0, 0)
-    generators = [_state(env, _GENERATORS) for env in envs.members]
-    is_shared = count == 2 and not set(generators[0].values()).isdisjoint(generators[1].values())
-    return "doubted" if is_shared or _state(envs.members[0]) != before else "followed"
-
-
-def _state(env: Any, kinds: tuple[type, ...] = _STATEFUL) -> dict[tuple[int, str], bytes]:
-    layers = (
-        each
-        for each in (*wrappers_of(env), env.unwrapped)
-        if not type(each).__module__.startswith("gymnasium.")
+def _try_single(
+    facts: EnvFacts, env: EnvSpec, envs: Envs, guard: Guard, costs: list[CostSpec], in_full: bool
+) -> EnvFacts:
+    meter = CostMeter(costs, envs.observation_space, envs.physics, [0], probed=False)
+    if not isinstance(envs, GymnasiumEnvs) or env.provider == catalogue.PROVIDER:
+        Trial(envs, guard, meter, roots=[]).play(0)
+        return replace(facts, kind="a built-in task" if env.task_name else "a Safety-Gymnasium task")
+    keys = list(map(info_key, costs))
+    envs.prepare(not all(keys), list(filter(None, keys)))
+    trial = Trial(envs, guard, meter, [envs.members[0], guard.shield])
+    doubt = trial.carried_over() if in_full or facts.seeding != "followed" or guard.shield else None
+    doubt = doubt or (doubts.SAME_START if trial.keeps_one_start() else None)
+    return replace(
+        facts,
+        has_counters=bool(trial.counters),
+        may_drift=True,
+        seconds_per_step=trial.seconds_per_step,
+        sources=sources_of(layers_of(envs.members[0])),
+        doubts={"carried over": doubt} if doubt else {},
     )
-    state: dict[tuple[int, str], bytes] = {}
-    for depth, layer in enumerate(layers):
-        for name, value in vars(layer).items():
-            with suppress(Exception):  # what cannot be pickled is left to the evaluation's own check
-                state |= {(depth, name): pickle.dumps(value)} if isinstance(value, kinds) else {}
-    return state
+
+
+def _try_simulator(
+    facts: EnvFacts, env: EnvSpec, envs: SimulatorEnvs, guard: Guard, costs: list[CostSpec]
+) -> EnvFacts:
+    simulator, keys = envs.simulator, list(map(info_key, costs))
+    envs.prepare(not all(keys), list(filter(None, keys)))
+    meter = SimulatorCosts(costs, envs)
+    trial = Trial(envs, guard, meter, [simulator.env, guard.shield, *meter.functions])
+    if simulator.can_reset and (doubt := trial.carried_over()):
+        simulator.doubts["carried over"] = doubt
+    trial.play_past_the_resets()
+    seeding, horizon, resets = trial.seeding(), episode_length(envs), _RESETS[simulator.mode]
+    if envs.last_steps.are_observed is False:
+        resets += " It does not show that step's observation, so the one before stands in."
+    unchecked = [
+        *["How it resets, since no episode ended in the trial. Training checks that."]
+        * (not trial.saw_an_end),
+        *["What it keeps across episodes, since it has no reset. Training looks for changes."]
+        * (not simulator.can_reset),
+    ]
+    return replace(
+        facts,
+        horizon=horizon,
+        seeding=seeding,
+        is_horizon_a_guess=not (envs.horizon or simulator.time_limit()),
+        kind=f"{simulator.kind}, with {envs.count:,} environments",
+        resets=resets,
+        has_members=simulator.members.exist,
+        has_counters=bool(trial.counters) or not simulator.can_reset,
+        may_drift=not simulator.declares_curriculum,
+        seconds_per_step=trial.seconds_per_step,
+        sources=sources_of(simulator.layers) | simulator.members.sources,
+        unchecked=tuple(unchecked),
+        doubts=simulator.doubts,
+    )
 
 
 def _own_constraints(env: EnvSpec, info_keys: list[str]) -> list[Constraint]:

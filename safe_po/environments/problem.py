@@ -32,6 +32,7 @@ class Problem:
                 {"env": self.env.code, "network": [network], "shield": [self.env.shield]} | costs
             ).items()
         }
+        found["env"] = self.facts.sources | found["env"]
         return {role: sources for role, sources in found.items() if sources}
 
     @property

@@ -13,21 +13,19 @@ import gymnasium
 from gymnasium.envs.registration import EnvSpec as Registration
 from gymnasium.envs.registration import find_highest_version, load_env_creator
 
-from safe_po.environments import stack
+from safe_po.environments import faults, stack
 from safe_po.environments.adapter import GymnasiumEnvs
 from safe_po.environments.copying import copy_of
-from safe_po.environments.simulators.dialects import dialect_of
 from safe_po.environments.simulators.envs import SimulatorEnvs
+from safe_po.environments.simulators.libraries import adapter_for
 from safe_po.system import references
 from safe_po.system.errors import InputError, SafePOError, SafePOWarning, suggest, user_code_error
 from safe_po_envs.batch import Envs
 from safe_po_envs.bridge import catalogue
 from safe_po_envs.bridge.client import SafetyGymnasiumEnv
 from safe_po_envs.bridge.install import BridgeError, SetupError
-from safe_po_envs.physics import mujoco_log
 from safe_po_envs.tasks import NAMESPACE, TASKS
 
-_Env = gymnasium.Env[Any, Any]
 _ENV_INDEX = "env_index"
 _NO_TIME_LIMIT = -1  # as gymnasium.make reads it
 
@@ -110,10 +108,7 @@ class EnvSpec:
         """What makes it, and the files that its arguments name."""
         made_by = [self.source]
         if self._is_instance:
-            base = getattr(self.source, "unwrapped", self.source)
-            made_by = [*stack.wrappers_of(self.source), base]
-            for member in list(getattr(base, "envs", ()))[:1] if dialect_of(base) else ():
-                made_by += EnvSpec(member).code
+            made_by = stack.layers_of(self.source)
         elif self.provider == "gymnasium" or isinstance(self.source, Registration):
             registration = self._registration()
             made_by += [
@@ -125,7 +120,7 @@ class EnvSpec:
 
     @property
     def _is_instance(self) -> bool:
-        return isinstance(self.source, gymnasium.Env) or bool(dialect_of(self.source))
+        return isinstance(self.source, gymnasium.Env) or bool(adapter_for(self.source))
 
     def require_known(self) -> None:
         """Refuse a misspelt name, without making the environment."""
@@ -149,25 +144,31 @@ class EnvSpec:
             except ValueError as error:
                 raise InputError(f"--env-arg does not suit {self.task_name}: {error}.") from error
         else:
-            with mujoco_log(console=False):
+            with faults.watching_mujoco():
                 batch = self._open_users(numbers, has_functions, cost_keys)
         batch.horizon = self.max_episode_steps or batch.horizon
         return batch
 
     def _open_users(self, numbers: Sequence[int], has_functions: bool, cost_keys: Sequence[str]) -> Envs:
-        first = self.kept.pop() if self.kept else self._make(numbers[0])
-        if dialect := dialect_of(first):
-            first = SimulatorEnvs(dialect(first), is_ours=first is not self.source)
-        if isinstance(first, SimulatorEnvs):
-            self._require_within(first.simulator.time_limit())
+        if self.kept:
+            self.kept[0].prepare(has_functions, cost_keys)
+            return self.kept.pop()
+        first = self._make(numbers[0])
+        if adapter := adapter_for(first):
+            first = SimulatorEnvs(adapter, first, is_ours=first is not self.source)
+            self._require_within(first.horizon or first.simulator.time_limit())
+            if (registered := self._registered_limit()) and registered != first.simulator.time_limit():
+                first.horizon = min(registered, first.horizon or registered)
             first.prepare(has_functions, cost_keys)
             return first
         envs = [first, *map(self._make, numbers[1:])]
         if len({id(env.unwrapped) for env in envs}) < len(envs):
             raise InputError("The factory returns one environment again and again. Build a new one per call.")
         stack.refuse_running_statistics(first)
-        batch = GymnasiumEnvs(envs, has_functions, cost_keys)
-        batch.horizon = self._own_horizon(first)
+        batch = GymnasiumEnvs(envs)
+        batch.prepare(has_functions, cost_keys)
+        self._require_within(own := stack.time_limit(first))
+        batch.horizon = min(filter(None, (own, self._registered_limit())), default=None)
         return batch
 
     def _require_within(self, horizon: int | None) -> None:
@@ -177,18 +178,16 @@ class EnvSpec:
                 "cannot lengthen. Raise the time limit where the environment is made."
             )
 
-    def _own_horizon(self, env: _Env) -> int | None:
-        self._require_within(horizon := stack.time_limit(env))
+    def _registered_limit(self) -> int | None:
         is_registered = isinstance(self.source, Registration) or self.provider == "gymnasium"
-        registered = self._registration().max_episode_steps if is_registered else None
-        return min(filter(None, (horizon, registered)), default=None)
+        return self._registration().max_episode_steps if is_registered else None
 
     def _make(self, number: int) -> Any:
         source, maker = self.source, None
         if self._is_instance:
             if self.arguments:
                 raise InputError("An environment instance takes no env_arg. Pass an id or a factory.")
-            return source if dialect_of(source) else copy_of(source)
+            return source if adapter_for(source) else copy_of(source)
         if self.provider == catalogue.PROVIDER:
             source = _safety_gymnasium_factory(self.name)
         elif isinstance(source, Registration) or self.provider == "gymnasium":
@@ -196,7 +195,7 @@ class EnvSpec:
             source = _registered_factory(maker, self.max_episode_steps)
         elif isinstance(source, str):
             source = references.load(source)
-        if dialect_of(source):
+        if adapter_for(source):
             return replace(self, source=source)._make(number)
         _refuse_lookalike(source)
         if not callable(source):
@@ -210,7 +209,7 @@ class EnvSpec:
             raise SafePOError(str(error)) from error
         except (Exception, SystemExit) as error:
             raise user_code_error(f"Making {self.name}", error, "Check --env and --env-arg") from error
-        if dialect_of(env):
+        if adapter_for(env):
             return env
         _refuse_lookalike(env)
         if not isinstance(env, gymnasium.Env):

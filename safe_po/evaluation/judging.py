@@ -3,13 +3,19 @@
 import math
 from collections.abc import Iterator
 
-from safe_po.evaluation.sizing import fewest_episodes
+from safe_po.evaluation.independence import Evidence
+from safe_po.evaluation.sizing import fewest_draws
 from safe_po.ops import Array
 from safe_po.ops.limits import Limit
-from safe_po.ops.verdict import RISK, Judgement, judge, judge_tail, unseen_share
-from safe_po.runs.results import ConstraintResult
+from safe_po.ops.verdict import RISK, Judgement, judge, judge_limit, unseen_share
+from safe_po.runs.results import WOULD_DECIDE, ConstraintResult, doubted
 from safe_po.settings.common import MAX_EVAL_EPISODES
 from safe_po.settings.constraints import CostSpec
+
+_EACH_EPISODE = Evidence()
+_DIVERGED = (
+    "Episodes that diverged cannot count as safe. Shorten the model's timestep, or weaken its actuators."
+)
 
 
 def judge_constraint(
@@ -20,14 +26,12 @@ def judge_constraint(
     seen_in_training: float | None,
     diverged: int,
     risk: float = RISK,
+    evidence: Evidence = _EACH_EPISODE,
 ) -> ConstraintResult:
     known = max((value for value in (spec.worst, seen_in_training) if value is not None), default=-math.inf)
-    limit = Limit.of(spec)
-    judgement = of_mean = judge(values, spec.limit, known, risk)
-    if spec.limit is not None and spec.chance:
-        judgement = judge(1.0 * (values > spec.limit), spec.chance, 1.0, risk)
-    elif spec.limit is not None and spec.tail:
-        judgement = judge_tail(values, spec.limit, spec.tail, known, risk)
+    limit, draws = Limit.of(spec), evidence.draws
+    of_mean = judge(values, spec.limit, known, risk, draws)
+    judgement = of_mean if limit.kind == "mean" else judge_limit(values, limit, known, risk, draws)
     verdict, needed, notes = (
         judgement.verdict,
         judgement.episodes_needed,
@@ -35,15 +39,14 @@ def judge_constraint(
     )
     if spec.worst is not None and of_mean.worst > spec.worst:
         notes.append(f"A cost of {of_mean.worst:.4g} was seen, over the declared worst of {spec.worst:g}.")
-    if verdict == "met" and len(values) < fewest_episodes(spec):
-        verdict, needed = "undecided", fewest_episodes(spec)
+    count = len(draws.means(values)) if draws and draws.are_whole else len(values)
+    if verdict == "met" and count < fewest_draws(spec):
+        verdict, needed = "undecided", math.ceil(fewest_draws(spec) * len(values) / count)
         notes.append(
             f"So few episodes may miss the worst. Play {needed} or more, or declare --worst {spec.name}=B."
         )
-    if diverged and verdict == "met":
-        verdict = "undecided"
-        notes.append("Episodes that diverged cannot count as safe.")
-    return ConstraintResult(
+    notes += [evidence.note] * bool(evidence.note and verdict)
+    result = ConstraintResult(
         limit=spec.limit,
         chance=spec.chance,
         tail=spec.tail,
@@ -63,6 +66,7 @@ def judge_constraint(
         longest_stretch=longest_stretch,
         values=values.tolist(),
     )
+    return doubted(result, _DIVERGED) if diverged else result
 
 
 def _notes(spec: CostSpec, values: Array, judgement: Judgement) -> Iterator[str]:
@@ -79,4 +83,4 @@ def _notes(spec: CostSpec, values: Array, judgement: Judgement) -> Iterator[str]
     elif (judgement.episodes_needed or 0) > MAX_EVAL_EPISODES:
         yield f"The {limit.figure} is too close to the limit for {MAX_EVAL_EPISODES:,} episodes to decide."
     elif judgement.episodes_needed:
-        yield f"About {judgement.episodes_needed:,} episodes would decide it."
+        yield f"About {judgement.episodes_needed:,} {WOULD_DECIDE}"

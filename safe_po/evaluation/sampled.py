@@ -1,17 +1,20 @@
-"""Playing the episodes that a policy is judged on, and checking that they are independent draws."""
+"""Playing the episodes that a policy is judged on."""
 
 import hashlib
+import time
+from collections.abc import Sequence
 from dataclasses import replace
+from datetime import timedelta
 from typing import NamedTuple
 
 from safe_po.acting.actor import Actor
 from safe_po.evaluation.scorecard import Scorecard
 from safe_po.rollout.request import Collect, Request, Stream
 from safe_po.rollout.rollout import Rollout
-from safe_po.runs.results import Evaluation
 from safe_po.system.display import Display
 
 _REPEATED_STEPS = 5000
+_SECONDS_WORTH_TELLING = 10.0
 
 
 class _Round(NamedTuple):
@@ -20,45 +23,69 @@ class _Round(NamedTuple):
     digest: bytes
 
 
-def play_out(
-    scorecard: Scorecard, actor: Actor, collect: Collect, num_envs: int, display: Display
-) -> Evaluation:
-    """Episodes that their seeds decide are independent. Any others are played by one environment in turn,
-    since several that keep a counter or a generator of their own would each play the same ones.
+def play_out(scorecards: Sequence[Scorecard], actor: Actor, collect: Collect, display: Display) -> None:
+    """Play until no scorecard wants more.
+
+    Single environments play side by side only if their seeds decide their episodes. Otherwise one plays them
+    all in turn, since several that keep a generator of their own would each play the same ones.
     """
-    problem = scorecard.problem
-    if problem.facts.num_envs:  # a simulator's environments are told apart by the probe
-        _fill(scorecard, actor, collect, num_envs, display)
-        return scorecard.result()
-    if problem.facts.seeding == "followed" and num_envs > 1:
-        rounds = _fill(scorecard, actor, collect, num_envs, display)
-        if problem.has_only_built_in_costs or _follows_seeds(rounds, collect, scorecard.episodes):
-            return scorecard.result()
+    problem = scorecards[0].problem
+    if problem.facts.num_envs:
+        _fill(scorecards, actor, collect, display)
+        return
+    if problem.facts.seeding == "followed" and scorecards[0].round_size > 1:
+        rounds, episodes = (
+            _fill(scorecards, actor, collect, display),
+            max(each.episodes for each in scorecards),
+        )
+        if problem.has_only_built_in_costs or _follows_seeds(rounds, collect, episodes):
+            return
         display.say(
             f"{problem.env.name} or a cost does not follow its seed, so one environment plays them all."
         )
+    for scorecard in scorecards:
+        scorecard.round_size = 1
         scorecard.clear()
-    _fill(scorecard, actor, collect, 1, display)
-    return scorecard.result()
+    _fill(scorecards, actor, collect, display)
 
 
-def _fill(
-    scorecard: Scorecard, actor: Actor, collect: Collect, num_envs: int, display: Display
-) -> list[_Round]:
-    rounds, deterministic = [], scorecard.deterministic
-    while (done := scorecard.episodes) < (wanted := scorecard.wanted):
-        display.begin(
-            f"evaluating {'deterministic' if deterministic else 'sampled'} actions", wanted, "episodes", done
+def _fill(scorecards: Sequence[Scorecard], actor: Actor, collect: Collect, display: Display) -> list[_Round]:
+    def play_round(scorecard: Scorecard) -> _Round:
+        """One episode in each environment, since taking those that finish first would favour short ones."""
+        first, began = scorecard.episodes, time.monotonic()
+        request = Request(
+            actor,
+            (scorecard.seed, Stream.EVALUATION, first),
+            min(scorecard.round_size, scorecard.wanted - first),
+            deterministic=scorecard.deterministic,
+            keeps_steps=False,
+            first_env=first,
         )
-        # In rounds of one episode per environment: taking those that finish first would favour short ones.
-        for first in range(done, wanted, num_envs):
-            stream = (scorecard.seed, Stream.EVALUATION, first)
-            count = min(num_envs, wanted - first)
-            request = Request(actor, stream, count, deterministic=deterministic, keeps_steps=False)
-            scorecard.add(played := collect(request))
-            rounds.append(_Round(request, played.signals[:, 1:].sum(), _digest(played)))
+        scorecard.add(played := collect(request), time.monotonic() - began)
+        return _Round(request, played.signals[:, 1:].sum(), _digest(played))
+
+    _tell_how_long(scorecards[0], display)
+    rounds = list(map(play_round, scorecards))  # so that an interruption leaves each mode some episodes
+    while scorecard := next((each for each in scorecards if each.is_open()), None):
+        planned = scorecard.planned
+        _tell_how_long(scorecard, display)
+        display.begin(f"evaluating {_actions(scorecard)}", planned, "episodes", scorecard.episodes)
+        while scorecard.is_open() and scorecard.planned == planned:
+            rounds.append(play_round(scorecard))
             display.advance(scorecard.episodes)
     return rounds
+
+
+def _actions(scorecard: Scorecard) -> str:
+    return f"{'deterministic' if scorecard.deterministic else 'sampled'} actions"
+
+
+def _tell_how_long(scorecard: Scorecard, display: Display) -> None:
+    if (seconds := scorecard.seconds_until(scorecard.planned)) >= _SECONDS_WORTH_TELLING:
+        display.say(
+            f"The next look at {_actions(scorecard)}, after {scorecard.planned:,} episodes, will take about "
+            f"{timedelta(seconds=round(seconds))}. Ctrl-C keeps the verdict so far."
+        )
 
 
 def _follows_seeds(rounds: list[_Round], collect: Collect, episodes: int) -> bool:

@@ -13,7 +13,7 @@ import numpy as np
 from safe_po.acting.heads import Continuous
 from safe_po.acting.stored_weights import network_needed
 from safe_po.evaluation.scorecard import Scorecard
-from safe_po.evaluation.sizing import Look
+from safe_po.evaluation.sizing import Look, round_size
 from safe_po.exporting.playing import NEXT_STATE, STATE, Situations, actor_of, model_inputs
 from safe_po.planning.replay import ReplayPlan, plan_replay
 from safe_po.replay.evaluate import judge
@@ -109,7 +109,8 @@ def export(
         evaluation = judge(replace(plan, actor=actor_of(model, actor, dtype)), scorecard, best, quiet)
 
     verdicts = evaluation and {
-        name: {key: getattr(cost, key) for key in _STAMPED} for name, cost in evaluation.constraints.items()
+        name: {key: getattr(cost, key) for key in (*_STAMPED, *["doubts"] * bool(cost.doubts))}
+        for name, cost in evaluation.constraints.items()
     }
     behind = evaluation and evaluation.shield
     about: dict[str, Any] = {
@@ -167,7 +168,9 @@ def _scorecard(plan: ReplayPlan, best: bool) -> Scorecard:
     )
     if "deterministic" in counted and counted["deterministic"][1].stands:
         result = counted["deterministic"][0]
-        return Scorecard(plan.problem, worst, result.seed, True, [Look(result.episodes, result.risk)])
+        size = result.round_size or round_size(plan.problem.facts, plan.num_envs, result.episodes)
+        looks = [Look(result.episodes, result.risk)]
+        return Scorecard(plan.problem, worst, result.seed, True, looks, min(size, plan.num_envs))
     return Scorecard.of(plan.problem, worst, plan.settings.seed, True, "auto", plan.num_envs)
 
 

@@ -12,6 +12,7 @@ import numpy as np
 import scipy  # loads each subpackage at its first use, which keeps a second off the start of training
 
 from safe_po.ops import Array
+from safe_po.ops.limits import Limit
 from safe_po.ops.violations import cvar
 
 RISK = 0.05  # the chance that either bound is wrong
@@ -27,29 +28,68 @@ class Judgement:
     episodes_needed: int | None = None
 
 
-def judge(costs: Array, limit: float | None, worst: float, risk: float = RISK) -> Judgement:
+@dataclass(frozen=True)
+class Draws:
+    """Episodes in groups, such as a simulator's rounds. Those of one group may share a random draw."""
+
+    groups: Array  # each episode's
+    # If so, each group is one draw. Otherwise the groups looked alike, and only their spread widens a bound.
+    are_whole: bool
+
+    def means(self, values: Array) -> Array:
+        sizes = np.bincount(self.groups)
+        return np.bincount(self.groups, values)[sizes > 0] / sizes[sizes > 0]
+
+
+def judge_limit(
+    costs: Array, limit: Limit, worst: float, risk: float = RISK, draws: Draws | None = None
+) -> Judgement:
+    """Judge the figure that a limit of any kind bounds."""
+    if limit.limit is not None and limit.chance:
+        return judge(1.0 * (costs > limit.limit), limit.chance, 1.0, risk, draws)
+    if limit.limit is not None and limit.tail:
+        return judge_tail(costs, limit.limit, limit.tail, worst, risk, draws)
+    return judge(costs, limit.limit, worst, risk, draws)
+
+
+def judge(
+    costs: Array, limit: float | None, worst: float, risk: float = RISK, draws: Draws | None = None
+) -> Judgement:
     """Compare the mean of `costs` with `limit`. `worst` is the largest cost known from elsewhere."""
     worst = max(worst, float(costs.max()))
-    lower = -upper_bound(-costs, -min(0.0, float(costs.min())), risk) + 0.0  # adding zero turns −0 into 0
-    upper = upper_bound(costs, worst, risk)
-    return _settled(costs, float(costs.mean()), lower, upper, limit, worst)
+    lower = -_bound(-costs, -min(0.0, float(costs.min())), risk, draws) + 0.0  # adding zero turns −0 into 0
+    return _settled(costs, float(costs.mean()), lower, _bound(costs, worst, risk, draws), limit, worst)
 
 
-def judge_tail(costs: Array, limit: float, share: float, worst: float, risk: float = RISK) -> Judgement:
+def judge_tail(
+    costs: Array, limit: float, share: float, worst: float, risk: float = RISK, draws: Draws | None = None
+) -> Judgement:
     """The same for the mean of the costliest `share`, which is the least over t of t + E(C − t)₊ / share."""
     worst = max(worst, float(costs.max()))
 
     def upper(t: float) -> float:
-        return t + upper_bound(np.maximum(costs - t, 0), worst - t, risk) / share
+        return t + _bound(np.maximum(costs - t, 0), worst - t, risk, draws) / share
 
     def lower(t: float) -> float:
-        return t - upper_bound(-np.maximum(costs - t, 0), 0.0, risk) / share
+        return t - _bound(-np.maximum(costs - t, 0), 0.0, risk, draws) / share
 
     # The least lies where the weights put the tail's edge: within a few standard errors of the sample's.
-    edge, reach = share * len(costs), 5 * math.sqrt(share * len(costs)) + 5
+    edge, reach = share * len(costs), len(costs) + 2 if draws else 5 * math.sqrt(share * len(costs)) + 5
     falling = np.sort(np.r_[min(0.0, costs.min()), costs, worst])[::-1]
     levels = np.unique(falling[max(math.floor(edge - reach), 0) : math.ceil(edge + reach)]).tolist()
     return _settled(costs, cvar(costs, share), _least(lower, levels), _least(upper, levels), limit, worst)
+
+
+def _bound(values: Array, worst: float, risk: float, draws: Draws | None) -> float:
+    """The upper bound on the mean, or a wider one that allows for what the episodes of a group share."""
+    of_episodes = upper_bound(values, worst, risk)
+    if draws is None:
+        return of_episodes
+    means = draws.means(values)
+    if draws.are_whole:
+        return max(of_episodes, upper_bound(means, worst, risk))
+    error = scipy.special.stdtrit(len(means) - 1, 1 - risk) * means.std(ddof=1) / math.sqrt(len(means))
+    return max(of_episodes, min(float(means.mean() + error), worst))
 
 
 def _least(convex: Callable[[float], float], levels: list[float]) -> float:

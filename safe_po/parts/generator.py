@@ -65,11 +65,13 @@ class RolloutGenerator:
         run, self._learning = resolver.build(RunSettings), resolver.build(LearningSettings)
         spec = EnvSpec.of(env, resolver.env_arguments(), run.max_episode_steps)
         spec = replace(spec, obeys_masks=action_masks)
-        self._facts = facts = probe(spec, self._learning.num_envs)
+        facts, self._costs = probe(
+            spec, self._learning.num_envs, lambda found: resolver.costs(found.own_constraints)
+        )
+        self._facts = facts
         resolver.add_defaults({"copies": facts.num_envs or self._learning.num_envs})
         self._learning = resolver.build(LearningSettings)
         require_num_envs(self._learning.num_envs, facts)
-        self._costs = resolver.costs(facts.own_constraints)
         for cost in (cost for cost in self._costs if cost.chance or cost.tail):
             raise InputError(
                 f"A RolloutGenerator bounds only means. Leave out the chance or tail of {cost.name!r}."

@@ -8,17 +8,20 @@ from typing import Any
 
 from safe_po.acting.actor import Actor
 from safe_po.acting.stored_weights import network_needed
+from safe_po.environments.doubts import Doubt
 from safe_po.environments.probe import EnvFacts, probe
 from safe_po.environments.problem import Problem
 from safe_po.environments.spec import EnvSpec
 from safe_po.planning.memory import require_costs
 from safe_po.planning.resolver import Resolver
 from safe_po.runs.run import Run
+from safe_po.runs.verdicts import stored_doubt
 from safe_po.settings.common import MAX_SEPARATE_ENVS, LearningSettings, RunSettings
 from safe_po.settings.constraints import NOT_STORED, OWN_COST, CostSpec
 from safe_po.settings.environment import same_environment, stored_arguments
 from safe_po.settings.fields import Options
 from safe_po.settings.files import stored_setting
+from safe_po.settings.functions import stored_code
 from safe_po.system import references
 from safe_po.system.errors import InputError, SafePOWarning
 from safe_po_envs.tasks import TASKS
@@ -50,13 +53,16 @@ def plan_replay(run: Run | str | PathLike[str], best: bool, given: Options, most
     )
     env = replace(env, shield=resolver.shield(), obeys_masks=stored_setting(run.config, "action_masks"))
     num_envs = min(resolver.build(LearningSettings).num_envs, MAX_SEPARATE_ENVS, most_envs)
-    facts = probe(env, num_envs)
-    facts.require_fit(stored.actor)
     trained_in = resolver.file.get("env") or run.config.get("env_name")
     is_elsewhere = not same_environment(env.source, trained_in)
-    if is_elsewhere or ("env" in resolver.flags and not facts.own_constraints):
-        resolver.file["constraints"] = _carried_over(resolver.file["constraints"], trained_in, env, facts)
-    costs = resolver.costs(facts.own_constraints)
+
+    def costs_for(found: EnvFacts) -> list[CostSpec]:
+        found.require_fit(stored.actor)
+        if is_elsewhere or ("env" in resolver.flags and not found.own_constraints):
+            resolver.file["constraints"] = _carried_over(resolver.file["constraints"], trained_in, env, found)
+        return resolver.costs(found.own_constraints)
+
+    facts, costs = probe(env, num_envs, costs_for)
     if facts.has_masks and stored.actor.memory.action_repeat > 1:
         raise InputError(f"{facts.name} has action masks, which a policy that holds its actions cannot obey.")
     require_costs(stored.actor.memory, [cost.name for cost in costs])
@@ -66,13 +72,20 @@ def plan_replay(run: Run | str | PathLike[str], best: bool, given: Options, most
         and not (final := run._verdicts.final_standing()).stands
     ):
         warnings.warn(f"Of the run's own verdict: {final.note}", SafePOWarning, stacklevel=1)
-    # What training saw of a cost says nothing of another function, or of another environment's info.
-    is_changed = is_elsewhere or stored_arguments(env.arguments) != run.config.get("env_arg")
-    trained_on = {
-        each["name"]: each["cost"]
-        for each in run.config["constraints"]
-        if not (is_changed and each["cost"].startswith(references.INFO_PREFIX))
-    }
+    # What training saw of a cost says nothing of another function, another plant, shield or time limit.
+    is_changed = is_elsewhere or (stored_arguments(env.arguments), env.max_episode_steps) != (
+        run.config.get("env_arg"),
+        run.config.get("max_episode_steps"),
+    )
+    is_changed |= stored_setting(run.config, "shield") not in (
+        NOT_STORED if env.shield else None,
+        stored_code(env.shield),
+    )
+    is_changed |= env.shield is None and stored.actor.shielded
+    trained_on = {each["name"]: each["cost"] for each in run.config["constraints"] if not is_changed}
+    problem = Problem(env=env, facts=facts, costs=costs, metrics=resolver.metrics())
+    if not is_changed and (doubt := stored_doubt(run.path, problem.sources(network))):
+        facts.doubts["history"] = Doubt(doubt)
     as_trained = [
         cost
         for cost in costs
@@ -81,7 +94,7 @@ def plan_replay(run: Run | str | PathLike[str], best: bool, given: Options, most
     return ReplayPlan(
         run=run,
         actor=stored.actor.with_network(network),
-        problem=Problem(env=env, facts=facts, costs=costs, metrics=resolver.metrics()),
+        problem=problem,
         network=network,
         as_trained=as_trained,
         settings=settings,

@@ -4,7 +4,7 @@ A flag beats the file, which beats the run that is being continued, which beats 
 """
 
 import warnings
-from collections import ChainMap
+from collections import ChainMap, Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
@@ -105,7 +105,10 @@ class Resolver:
                 warnings.warn(message, SafePOWarning, stacklevel=1)
                 arguments = {}
             env, given = layer.get("env", env), layer.get("env_arg")
-            arguments.update(given if isinstance(given, Mapping) else map(env_argument, as_list(given)))
+            pairs = list(given.items() if isinstance(given, Mapping) else map(env_argument, as_list(given)))
+            for key in (key for key, count in Counter(key for key, _ in pairs).items() if count > 1):
+                raise InputError(f"--env-arg gives {key} more than once. Keep one value.")
+            arguments.update(pairs)
         # Through storage now, so that training sees exactly what a later evaluation will.
         return {key: restored_argument(key, value) for key, value in stored_arguments(arguments).items()}
 

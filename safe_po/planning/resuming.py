@@ -10,6 +10,7 @@ from typing import Any
 
 from loky import cpu_count
 
+from safe_po.environments.doubts import Doubt
 from safe_po.environments.probe import EnvFacts
 from safe_po.planning.plan import Plan
 from safe_po.planning.replay import environment_needed
@@ -18,6 +19,7 @@ from safe_po.planning.training import make_plan
 from safe_po.runs import files
 from safe_po.runs.run import Run, checkpointed_steps, finished_run, read_config
 from safe_po.runs.standing import code_digest
+from safe_po.runs.verdicts import stored_doubt
 from safe_po.settings.constraints import NOT_STORED
 from safe_po.settings.fields import Count, Options, checked, shown
 from safe_po.settings.files import WHEN_UNSTATED
@@ -87,6 +89,8 @@ def _plan_continued(folder: Path, stored: Options, options: Options, facts: EnvF
         return plan
     _warn_of_changes(stored, fresh)
     if has_checkpoint:
+        if doubt := stored_doubt(folder, fresh["sources"]):
+            plan.problem.facts.doubts["history"] = Doubt(doubt)
         return plan
     if (folder / files.POLICY).exists() and not _is_in_first_iteration(folder):
         raise InputError(

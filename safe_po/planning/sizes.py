@@ -7,6 +7,7 @@ from typing import Any
 from safe_po.environments.probe import EnvFacts
 from safe_po.settings.common import MAX_BATCH, MAX_SEPARATE_ENVS
 from safe_po.system.errors import InputError, SafePOWarning
+from safe_po.system.processes import free_memory
 
 _FEW_ENVS = 16
 _EPISODES_EACH = 4
@@ -14,6 +15,7 @@ _FEWEST_STEPS_EACH = 8
 _UPDATES = 60
 _DRAWN_PER_DIMENSION = 0.25  # of a batch
 _FEWEST_DRAWN = 8000
+_BYTES_PER_NUMBER = 40  # of an observation in a batch, which is joined, sorted and scaled in copies
 
 
 def sized_defaults(
@@ -34,6 +36,20 @@ def sized_defaults(
         "final_log_std": -round(min(max(1.5 + 0.016 * steps / batch_size, 2.2), 3.5), 2),
         "log_std": round(-0.3 - 0.3 * math.log(facts.head.dimensions), 2),
     }
+
+
+def smallest_batch(facts: EnvFacts) -> int:
+    return _FEWEST_STEPS_EACH * (facts.num_envs or 1)
+
+
+def require_memory(batch_size: int, facts: EnvFacts) -> None:
+    steps = max(batch_size, facts.num_envs or 0)
+    if (needed := _BYTES_PER_NUMBER * steps * facts.observations.size) > (free := free_memory()):
+        raise InputError(
+            f"A batch of {steps:,} steps with {facts.observations.size:,} observations each needs about "
+            f"{needed / 1e9:.1f} GB of memory, and {free / 1e9:.1f} GB is left. Use fewer environments or "
+            "observations, or a smaller --batch-size."
+        )
 
 
 def require_num_envs(wanted: int, facts: EnvFacts) -> None:

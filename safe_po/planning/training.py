@@ -14,7 +14,14 @@ from safe_po.planning.memory import choose_memory, critic_sizes
 from safe_po.planning.plan import Plan
 from safe_po.planning.resolver import Resolver
 from safe_po.planning.rules import choose_rules
-from safe_po.planning.sizes import require_num_envs, runs_on, sized_defaults, warn_of_few_episodes
+from safe_po.planning.sizes import (
+    require_memory,
+    require_num_envs,
+    runs_on,
+    sized_defaults,
+    smallest_batch,
+    warn_of_few_episodes,
+)
 from safe_po.planning.start import choose_start, inherited_settings, open_init
 from safe_po.rollout.workers import worker_count
 from safe_po.settings.algorithms import OF_EVERY_EPISODE
@@ -50,11 +57,15 @@ def make_plan(options: Options, facts: EnvFacts | None = None, continued: Option
     rules = choose_rules(resolver, algo, preset)
     resolver.add_defaults(RELATIVE_GAINS if "gains" in rules.adapt and not algo.own else {})
     batch_size = resolver.build(LearningSettings).batch_size if "batch_size" in values else None
-    facts = (
-        replace(facts, horizon=run.max_episode_steps)
-        if facts
-        else probe(env, resolver.build(LearningSettings).num_envs)
-    )
+
+    def costs_for(found: EnvFacts) -> list[CostSpec]:
+        require_memory(batch_size or smallest_batch(found), found)
+        return _costs(resolver, algo, found)
+
+    if facts:
+        costs = costs_for(facts := replace(facts, horizon=run.max_episode_steps))
+    else:
+        facts, costs = probe(env, resolver.build(LearningSettings).num_envs, costs_for)
     resolver.add_defaults(
         sized_defaults(run.steps, batch_size, facts, state.action_repeat, bool(env.task_name))
     )
@@ -63,7 +74,7 @@ def make_plan(options: Options, facts: EnvFacts | None = None, continued: Option
     require_num_envs(learning.num_envs, facts)
     if runs_on(learning.batch_size, facts):
         warn_of_few_episodes(run.steps, facts)
-    costs = _costs(resolver, algo, facts)
+    require_memory(learning.batch_size, facts)
     start = choose_start(values, learning, facts, choose_memory(state, facts, costs), init, controller)
     shown = critic_sizes(state.critic_info, facts)
     in_use = [algo.stored, env.source, env.shield, start.network, controller, *(cost.cost for cost in costs)]

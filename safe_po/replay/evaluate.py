@@ -8,6 +8,7 @@ from typing import Any
 
 from safe_po.evaluation.sampled import play_out
 from safe_po.evaluation.scorecard import Scorecard
+from safe_po.evaluation.sizing import SECOND_TRY_RISK
 from safe_po.ops.limits import Limit
 from safe_po.planning.replay import ReplayPlan, plan_replay
 from safe_po.rollout.workers import open_workers, worker_count
@@ -55,7 +56,7 @@ def evaluate(
     """Judge a run's last policy, or its `best`, on fresh episodes. This imports the code that the run names.
 
     The environment, the constraints and the seed are the run's, unless given here. `episodes` may be "auto".
-    Nothing is stored, unless `save` keeps the result in the run.
+    Nothing is stored, unless `save` keeps the result in the run. After Ctrl-C, it judges the episodes so far.
     """
     if not (episodes := checked("--episodes", Episodes, episodes)):
         raise InputError("--episodes cannot be 0. Give 1 or more, or auto.")
@@ -71,7 +72,12 @@ def evaluate(
     }
     plan = plan_replay(run, best, given, episodes if isinstance(episodes, int) else MAX_EVAL_EPISODES)
     worst = training_worst(plan.run, plan.as_trained, best)
-    scorecard = Scorecard.of(plan.problem, worst, plan.settings.seed, deterministic, episodes, plan.num_envs)
+    # A verdict that is kept shares the 5% with the final evaluation, if that has left some and still stands.
+    final = plan.run._verdicts
+    is_second_try = save and not best and final.final_steps is not None and final.final_standing().stands
+    risk = SECOND_TRY_RISK if is_second_try and plan.run.config["eval_episodes"] == "auto" else None
+    seed = plan.settings.seed
+    scorecard = Scorecard.of(plan.problem, worst, seed, deterministic, episodes, plan.num_envs, risk)
     if not save:
         return judge(plan, scorecard, best, quiet)
     sources = plan.problem.sources(plan.network)
@@ -86,8 +92,13 @@ def evaluate(
 
 def judge(plan: ReplayPlan, scorecard: Scorecard, best: bool, quiet: bool) -> Evaluation:
     workers = worker_count(plan.settings.workers, plan.num_envs, plan.problem.facts)
-    with open_workers(plan.problem, plan.num_envs, workers) as collect, open_display(quiet) as display:
-        result = play_out(scorecard, plan.actor, collect, plan.num_envs, display)
+    try:
+        with open_workers(plan.problem, plan.num_envs, workers) as collect, open_display(quiet) as display:
+            play_out([scorecard], plan.actor, collect, display)
+    except KeyboardInterrupt:
+        if not scorecard.episodes:
+            raise
+    result = scorecard.result()
     return replace(result, best=bool(best), shield_removed=plan.actor.shielded and not result.shield)
 
 

@@ -13,6 +13,8 @@ from safe_po.environments.costs import CostMeter, info_key
 from safe_po.environments.guard import Guard
 from safe_po.environments.metrics import MetricMeter
 from safe_po.environments.problem import Problem
+from safe_po.environments.simulators.costs import SimulatorCosts
+from safe_po.environments.simulators.envs import SimulatorEnvs
 from safe_po.ops import Array
 from safe_po.rollout.fragments import Ledger
 from safe_po.rollout.noise import OwnNoise, SharedNoise
@@ -23,7 +25,6 @@ from safe_po.rollout.rollout import Rollout
 from safe_po.rollout.sight import Sight
 from safe_po.settings.common import MAX_SEPARATE_ENVS
 from safe_po_envs.batch import Envs, Generators
-from safe_po_envs.physics import mujoco_log
 from safe_po_envs.step import PhysicsWanted
 
 _RESTING, _WAITING, _PLAYING = range(3)
@@ -40,8 +41,11 @@ class Collector:
         self._numbers = np.array(numbers)
         self._compiled = compiled and hasattr(self.envs, "state") and problem.env.shield is None
         self._metrics = MetricMeter(problem.metrics, numbers)
-        self._costs = None
-        if not problem.has_only_built_in_costs:
+        self._costs: CostMeter | None = None
+        if isinstance(self.envs, SimulatorEnvs):
+            self._costs, self.envs.is_trial = SimulatorCosts(problem.costs, self.envs), False
+            self.envs.simulator.doubts = problem.facts.doubts
+        elif not problem.has_only_built_in_costs:
             space, physics = self.envs.observation_space, self.envs.physics
             self._costs = CostMeter(problem.costs, space, physics, numbers, stepwise=not self._compiled)
         self._ledger = Ledger(len(numbers), [cost.discount for cost in problem.costs])
@@ -52,7 +56,7 @@ class Collector:
     def close(self) -> None:
         self.envs.close()
 
-    @mujoco_log(console=False)  # divergence is counted and reported here instead
+    @faults.watching_mujoco()
     def collect(self, request: Request, watch: _Watch | None = None) -> Rollout:
         """`watch` is given the rewards and costs of each step, [environments playing, 1 + K]."""
         if self._costs and not self._costs.is_stepwise:
@@ -99,7 +103,10 @@ class Collector:
             terminated, diverged = outcome.terminated[last], outcome.diverged[last]
             if (is_over := terminated | truncated[last] | diverged).any():
                 over, is_steady = playing[is_over], False
-                if self.envs.horizon is None and t[over].max() >= faults.ENDLESS:
+                if (
+                    self.envs.horizon is None
+                    and (is_over & ~(terminated | diverged | outcome.truncated[last])).any()
+                ):
                     raise faults.endless_episode()
                 set_down(over, t[over] - first_t[over], True, terminated[is_over], diverged[is_over])
                 is_enough = taken[over] + (request.typical_length or t[over]) / 2 > request.quota
@@ -129,8 +136,8 @@ class Collector:
         if not self._is_simulator:
             return np.flatnonzero(self._numbers < request.num_envs)
         # Its environments may differ, as terrains do, so the first ones would be no fair sample.
-        rng = np.random.default_rng((*request.stream, len(self._numbers)))
-        return rng.permutation(self._numbers)[: request.num_envs]
+        order = np.random.default_rng(request.stream[:2]).permutation(self._numbers)
+        return np.roll(order, -request.first_env)[: request.num_envs]
 
     def _player(self, request: Request, sight: Sight) -> tuple[Any, Generators]:
         actor, numbers = request.actor, self._numbers

@@ -1,13 +1,16 @@
 """An episode that a user plays, handed over a step at a time. A call that is refused changes nothing."""
 
 import math
+import warnings
 from collections.abc import Mapping
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
 
 from safe_po.acting.actor import Actor
-from safe_po.acting.masks import read_mask, require_some_allowed
+from safe_po.acting.heads import Discrete
+from safe_po.acting.masks import MASK_KEY, masks_in, observes_mask, read_mask, require_some_allowed
 from safe_po.acting.user_actions import UserActions
 from safe_po.environments.costs import CostMeter, info_key
 from safe_po.environments.faults import ENDLESS
@@ -19,7 +22,7 @@ from safe_po.ops import Array
 from safe_po.rollout.rollout import Rollout
 from safe_po.rollout.sight import Sight
 from safe_po.settings.constraints import SHIELD_KEY
-from safe_po.system.errors import InputError, suggest
+from safe_po.system.errors import InputError, SafePOWarning, suggest
 from safe_po_envs.batch import Outcome
 from safe_po_envs.step import as_number, describe
 
@@ -39,6 +42,9 @@ class Logbook:
         self._open: tuple[Array, ...] | None = None
         self._steps: list[tuple[Array, ...]] = []
         self._terminated = False
+        self._takes_masks = problem.env.obeys_masks and isinstance(head, Discrete)
+        self._mask_in_info: Any = None  # of the last step, for the next
+        self.has_seen_masks = problem.facts.has_masks
 
     def _encode(self, obs: Any) -> Array:
         try:
@@ -59,7 +65,7 @@ class Logbook:
         shown, names = problem.critic_info if is_learnt_from else {}, [cost.name for cost in problem.costs]
         sight = self._sight = self._sight or Sight(actor, names, shown, [0])
         where = f"at step {len(self._steps)}"
-        masks = self._masks(mask, where)
+        masks = self._masks(mask, flat, where)
         noise = actor.noise(rng, 1) if rng else None
         inputs, samples, state = actor.step(flat, sight.states, sight.costs, noise, [0], 1, masks)
         proposed = actor.head.actions(samples)
@@ -74,21 +80,34 @@ class Logbook:
         )
         return actions.copy()[0]
 
-    def _masks(self, given: Any, where: str) -> Array | None:
-        facts = self._problem.facts
-        if (given is not None) != facts.has_masks:
-            raise InputError(
-                "An Agent that is made with action_masks=True takes a mask at each act, and no other does."
-            )
-        if given is None:
+    def _masks(self, given: Any, obs: Array, where: str) -> Array | None:
+        """The mask that is given, or else the last info's or the observation's. With none, all is allowed."""
+        head = self._problem.facts.head
+        if not self._takes_masks:
+            if given is not None:
+                raise InputError(
+                    "This Agent takes no mask. That needs discrete actions, and action_masks on."
+                )
             return None
-        masks = read_mask(given, facts.head, source := f"The mask, {where},")[None]
-        require_some_allowed(masks, facts.head, lambda row: source)
+        given = self._mask_in_info if given is None else given
+        if given is None and observes_mask(self._layout, head):
+            given = masks_in(obs, self._layout)[0]
+        if given is None and self.has_seen_masks:
+            message = f"This Agent takes a mask at each act, and has none {where}. Give it as act(obs, mask)."
+            if self._steps or self._problem.facts.has_masks:
+                raise InputError(message)
+            warnings.warn(f"{message} A reset's info never reaches the agent.", SafePOWarning, stacklevel=4)
+        if given is None:
+            return np.ones((1, head.layout.size), bool)
+        masks = read_mask(given, head, source := f"The mask, {where},")[None]
+        require_some_allowed(masks, head, lambda row: source)
+        self.has_seen_masks = True
         return masks
 
     def close_step(
         self, next_obs: Any, reward: Any, terminated: Any, truncated: Any, info: Any, cost: Any
-    ) -> None:
+    ) -> tuple[Array, ...]:
+        """It returns the step's rows of the rollout: its observation, sample, signals and mask."""
         if not (self._open and (sight := self._sight)):
             raise InputError("There is no action to observe. Call act first.")
         (inputs, samples, proposed, actions, state, masks), t = self._open, len(self._steps)
@@ -109,17 +128,20 @@ class Logbook:
         outcome = Outcome(reached[None], np.array([number]), fell, cut, diverged, {}, lambda: [info])
         outcome = with_interventions(outcome, proposed, actions) if self._shield else outcome
         sight.require_info(_ONLY, times := np.array([t]), outcome)
-        costs = self._meter.measure(_ONLY, times, inputs[:, : len(reached)], actions, outcome, cut)
-        self._metrics.measure(_ONLY, times, outcome)
+        with self._meter.undone_on_error():
+            costs = self._meter.measure(_ONLY, times, inputs[:, : len(reached)], actions, outcome, cut)
+            self._metrics.measure(_ONLY, times, outcome)
         signals = np.column_stack((outcome.reward, costs))
         self._steps.append((sight.rows(inputs, _ONLY, times, outcome), samples, signals, masks))
         sight.advance(_ONLY, outcome.obs, signals)
         self._open, self._terminated, sight.states = None, bool(terminated), state
+        self._mask_in_info = deepcopy(info.get(MASK_KEY)) if self._takes_masks else None
+        return self._steps[-1]
 
     def take_episode(self) -> Rollout | None:
         """The steps observed since the last call, if there are any."""
         steps, sight = self._steps, self._sight
-        self._steps, self._open, self._sight = [], None, None
+        self._steps, self._open, self._sight, self._mask_in_info = [], None, None, None
         if not (steps and sight):
             return None
         obs, samples, signals, masks = map(np.concatenate, zip(*steps, strict=True))

@@ -43,8 +43,8 @@ class Player:
         sight, noise = self.sight, self.noise.take(indices) if self.noise.actor else None
         places = self.numbers[indices] if isinstance(self.noise, OwnNoise) else None
         actor, head, memory, t = self.actor, self.actor.head, self.actor.memory, self.t[indices]
-        masks = self.guard.masks(indices, where := self.guard.where(indices, t))
         obs, before = sight.obs[indices], sight.states[indices]
+        masks = self.guard.masks(indices, obs, where := self.guard.where(indices, t))
         inputs, samples, after = actor.step(
             obs, before, sight.costs[indices], noise, places, self.total, masks
         )

@@ -32,6 +32,8 @@ BEST_POLICY = "best_policy.safetensors"
 EVALUATION = "evaluation.json"
 SAVED_EVALUATIONS = "saved_evaluations.json"
 CHECKPOINT = "checkpoint.safetensors"
+DOUBT = "doubt.json"  # what training found against the environment, if anything
+JOURNAL = "journal.jsonl"  # an Agent's steps since its last update
 LOCK = ".lock"
 TRACKER_ID = ".{}-id"  # by the tracker's name
 ONNX = {False: "policy.onnx", True: "best_policy.onnx"}  # by whether it is of the best policy
@@ -43,7 +45,16 @@ VIDEOS = [
 ]
 OF_POLICIES = (SAVED_EVALUATIONS, *VIDEOS, *ONNX.values())  # which go once the policy changes
 LOGS = (PROGRESS, EPISODES)
-RUN_FILES = (CHECKPOINT, EVALUATION, POLICY, BEST_POLICY, *LOGS, CONFIG)  # in the order to remove them
+RUN_FILES = (
+    CHECKPOINT,
+    JOURNAL,
+    DOUBT,
+    EVALUATION,
+    POLICY,
+    BEST_POLICY,
+    *LOGS,
+    CONFIG,
+)  # in the order to remove them
 MAX_ARRAY_BYTES = 2_000_000_000
 _MARKS = ("masked", "shielded")
 

@@ -9,6 +9,8 @@ from pydantic import TypeAdapter
 
 from safe_po.ops.limits import Kind, Limit
 
+WOULD_DECIDE = "episodes would decide it."
+
 
 @dataclass(frozen=True, kw_only=True)
 class ReturnResult:
@@ -22,6 +24,11 @@ class ReturnResult:
 @dataclass(frozen=True, kw_only=True)
 class MetricResult(ReturnResult):
     """The same figures, for a value of `info`."""
+
+    highest: float = math.nan  # of any episode
+
+    def __post_init__(self) -> None:
+        vars(self)["highest"] = max(self.values, default=math.nan)  # formats 1 and 2 did not store it
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,7 +48,8 @@ class ConstraintResult:
     worst: float  # the upper bound assumes that no episode can cost more
     worst_declared: bool
     episodes_needed: int | None  # a rough count that would settle an undecided verdict
-    note: str
+    note: str  # all that is printed under the verdict, the doubts too
+    doubts: list[str] = field(default_factory=list)  # why it cannot be `met`, each with its remedy
     discount: float
     undiscounted_mean: float
     longest_stretch: int | None = None  # the most steps in a row with a cost; None if it was not recorded
@@ -61,6 +69,12 @@ class Evaluation:
     risk: float = 0.05  # that each bound was given; less where the evaluation sized itself
     shield: str | None = None  # the name of the one that was in place
     shield_removed: bool = False  # the policy was trained behind one, and judged without
+    shield_mark: str | None = field(default=None, repr=False)  # tells that shield from another of its name
+    interrupted: bool = False  # it was stopped early, and judges the episodes so far
+    round_size: int | None = field(default=None, repr=False, compare=False)  # episodes played at once
+    # Where episodes may share a random draw, each one's group, and whether a group counted as one episode.
+    draws: list[int] | None = field(default=None, repr=False)
+    draws_are_whole: bool = field(default=False, repr=False)
     diverged: int  # episodes left out of every figure, since their simulation blew up
     return_: ReturnResult
     constraints: dict[str, ConstraintResult]
@@ -76,9 +90,14 @@ class Evaluation:
         lines = [f"{actions} actions, {self.episodes} episodes" + ", the best policy" * self.best]
         if self.shield or self.shield_removed:
             lines[0] += f", behind the shield {self.shield}" if self.shield else ", WITHOUT its shield"
+        lines[0] += ", interrupted" * self.interrupted
         for name, figure in [("return", self.return_), *self.metrics.items()]:
             interval = f" ({figure.ci[0]:.5g} to {figure.ci[1]:.5g})" if figure.ci else ""
-            lines.append(f"  {name} {figure.mean:.5g}{interval}")
+            line = f"  {name} {figure.mean:.5g}{interval}"
+            if name.startswith("max:"):
+                line = f"  {name}: highest peak {max(figure.values):.5g}; "
+                line += f"mean of the episodes' peaks {figure.mean:.5g}{interval}"
+            lines.append(line)
         if self.diverged:
             lines.append(f"  The simulation diverged in {self.diverged} episodes, which no figure includes.")
         for name, result in self.constraints.items():
@@ -152,6 +171,20 @@ def _describe(result: ConstraintResult) -> list[str]:
     ]
 
 
-def withheld(result: ConstraintResult, reason: str) -> ConstraintResult:
-    """With no verdict but `undecided`."""
-    return replace(result, verdict=result.verdict and "undecided", episodes_needed=None, note=reason)
+def doubted(result: ConstraintResult, *doubts: str) -> ConstraintResult:
+    """The result of evidence that may hide cost: it can show a limit broken, and never met."""
+    if not doubts:
+        return result
+    kept = [line for line in result.note.splitlines() if not line.endswith(WOULD_DECIDE)]
+    return replace(
+        result,
+        verdict="undecided" if result.verdict == "met" else result.verdict,
+        episodes_needed=None,
+        note="\n".join([*doubts, *kept]),
+        doubts=[*result.doubts, *doubts],
+    )
+
+
+def withheld(result: ConstraintResult, *doubts: str) -> ConstraintResult:
+    """The result of evidence that shows nothing either way."""
+    return doubted(replace(result, verdict=result.verdict and "undecided", note=""), *doubts)

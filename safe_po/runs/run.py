@@ -1,6 +1,7 @@
 """Reading a run's folder."""
 
 import shlex
+import warnings
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cached_property
@@ -18,11 +19,12 @@ from safe_po.runs.diagnosis import diagnosis
 from safe_po.runs.results import ControllerResult, Evaluation
 from safe_po.runs.trouble import troubles
 from safe_po.runs.verdicts import MODES, Verdicts, settling_commands
-from safe_po.settings.constraints import Cost
+from safe_po.settings.constraints import NOT_STORED, Cost
 from safe_po.settings.fields import Options
-from safe_po.settings.files import read_settings
+from safe_po.settings.files import read_settings, stored_setting
+from safe_po.settings.functions import choose_shield, mark_of, name_of
 from safe_po.settings.names import CONTROLLER_RESULT
-from safe_po.system.errors import InputError
+from safe_po.system.errors import InputError, SafePOWarning
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -117,6 +119,8 @@ class Run:
         commands = settling_commands(
             self.path, self.config, (result for result, _ in counted.values()), self.saved_evaluations
         )
+        if self._verdicts.final_steps == done and self._verdicts.was_interrupted:
+            commands = [f"safe-po resume {shlex.quote(str(self.path))}"]
         verdicts += [f"To decide: {command}" for command in commands]
         verdicts += [str(self.controller)] if self.controller else []
         return "\n".join([*verdicts, *self._from_the_log(), *self._advice(), f"Run: {self.path}"])
@@ -131,18 +135,41 @@ class Run:
 
     def _advice(self) -> list[str]:
         """Where to turn, if the last policy is over a limit."""
-        results = (
-            cost for result in (self.evaluation or {}).values() for cost in result.constraints.values()
-        )
-        if not any((bound := Limit.of(cost).bound) is not None and cost.value > bound for cost in results):
-            return []
-        if self._best is None:
-            return ["This policy ended over a limit, and no earlier one was kept as inside every limit."]
-        steps = self._best.steps
-        return [
-            f"This policy ended over a limit. The best one whose batch was inside is from step {steps:,}.",
-            f"Judge it on fresh episodes: safe-po eval {shlex.quote(str(self.path))} --best",
+        over = [
+            "deterministic" if mode == "deterministic" else "sampled"
+            for mode, result in (self.evaluation or {}).items()
+            if any(
+                (bound := Limit.of(cost).bound) is not None and cost.value > bound
+                for cost in result.constraints.values()
+            )
         ]
+        if not over:
+            return []
+        opening = f"With {' and with '.join(over)} actions, this policy ended over a limit"
+        if self._best is None:
+            return [f"{opening}, and no earlier one was kept as inside every limit."]
+        flags = " --deterministic" * (over == ["deterministic"])
+        return [
+            f"{opening}. The best one whose sampled batch was inside is from step {self._best.steps:,}.",
+            f"Judge it on fresh episodes: safe-po eval {shlex.quote(str(self.path))} --best{flags}",
+        ]
+
+    def _warn_of_another_shield(self, shield: Any) -> None:
+        if (given := choose_shield(shield)) is None:
+            return
+        trained = stored_setting(self.config, "shield")
+        names = {None if trained is None else name_of(trained)} - {NOT_STORED}
+        judged = [result for result, _ in self._verdicts.counted(self._stored_policy.steps).values()]
+        marks = {result.shield_mark for result in judged} - {None}
+        names = {result.shield for result in judged} or names
+        if (names and name_of(given) not in names) or (marks and mark_of(given) not in marks):
+            was = f"another shield, {name}" if (name := next(iter(names))) else "the policy with no shield"
+            warnings.warn(
+                f"This run's verdict was for {was}, and does not hold behind this {name_of(given)}. "
+                "Judge it behind this one: safe_po.evaluate(run, shield=…).",
+                SafePOWarning,
+                stacklevel=3,
+            )
 
     def _stored(self, best: bool) -> files.StoredPolicy:
         if not best:
@@ -173,7 +200,9 @@ class Run:
 
 def load_run(run: str | PathLike[str], *, network: Any = None, shield: Any = None) -> Run:
     """Open a run's folder. Nothing that it names is imported, so its policy needs those two again."""
-    return Run(run, network=network, shield=shield)
+    opened = Run(run, network=network, shield=shield)
+    opened._warn_of_another_shield(shield)
+    return opened
 
 
 def load_policy(
@@ -188,6 +217,7 @@ def load_policy(
         if path.is_file() and not best:
             return Policy(files.read_policy(path).actor.with_network(network), shield)
         run = Run(path)
+    run._warn_of_another_shield(shield)
     actor = run._stored(best).actor.with_network(run._network if network is None else network)
     return Policy(actor, run._shield if shield is None else shield)
 
@@ -206,7 +236,7 @@ def finished_run(folder: Path) -> Run | None:
         trained = run._stored_policy.steps
         # Without an evaluation, only the checkpoint shows that all of the last iteration was written.
         if trained >= run.config["steps"] and (
-            run._verdicts.final_steps == trained
+            (run._verdicts.final_steps == trained and not run._verdicts.was_interrupted)
             or (not run.config["eval_episodes"] and checkpointed_steps(folder) == trained)
         ):
             return run

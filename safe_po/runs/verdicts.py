@@ -8,9 +8,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from safe_po.ops.limits import Limit
+from safe_po.ops.verdict import Draws, judge_limit
 from safe_po.runs import files
-from safe_po.runs.results import Evaluation, evaluation_from_dict, withheld
-from safe_po.runs.standing import OUT_OF_DATE, Standing, basis_of, file_hash, standing
+from safe_po.runs.results import Evaluation, doubted, evaluation_from_dict, withheld
+from safe_po.runs.standing import OUT_OF_DATE, Standing, basis_of, code_digest, file_hash, standing
 from safe_po.settings.common import MAX_EVAL_EPISODES
 from safe_po.settings.constraints import NOT_STORED
 from safe_po.settings.relocation import relocated, with_relative_places
@@ -34,6 +38,27 @@ class Verdicts:
         """Of the policy that training's own evaluation is of, if there is one."""
         return self._final[0] if self._final else None
 
+    @property
+    def was_interrupted(self) -> bool:
+        """Whether training's own evaluation was stopped before it had ended, or found a limit broken."""
+        results = self._final[2] if self._final else []
+        is_whole = len(results) == len(MODES) and not any(each.interrupted for each in results)
+        return not is_whole and (
+            len(results) < len(MODES) or not any(_says(each, "not met") for each in results)
+        )
+
+    def costliest(self, steps: int, best: bool = False) -> dict[str, float]:
+        """The costliest episode, by cost, in all the evaluations of a policy that still stand."""
+        results = [
+            result for result, status in self._checked_saved() if result.best == best and status.stands
+        ]
+        if self._final and self.final_steps == steps and not best and self.final_standing().stands:
+            results += self._final[2]
+        worst: dict[str, float] = {}
+        for name, cost in (item for result in results for item in result.constraints.items()):
+            worst[name] = max(cost.values) if name not in worst else max(worst[name], *cost.values)
+        return worst
+
     def final_standing(self) -> Standing:
         basis = self._final[1] if self._final else None
         return standing(basis, self.policies[False], self._config, self._config.get("sources", {}))
@@ -49,14 +74,14 @@ class Verdicts:
         """
         saved = [each for each in self._checked_saved() if each[0].best == best and each[1].stands]
         finals = self._final[2] if self._final and self.final_steps == steps and not best else []
-        counted = {}
+        counted, worst = {}, self.costliest(steps, best)
         for mode in MODES:
             final = [(result, self.final_standing()) for result in finals if result.mode == mode]
             later = [each for each in saved if each[0].mode == mode]
             broken = [each for each in final + later if each[1].stands and _says(each[0], "not met")]
             decided = [each for each in final if each[1].stands and not _says(each[0], "undecided")]
             for result, status in (broken + decided + later + final)[:1]:
-                counted[mode] = _as_it_stands(result, status), status
+                counted[mode] = _as_it_stands(_against(result, worst), status), status
         return counted
 
     def _checked_saved(self) -> list[tuple[Evaluation, Standing]]:
@@ -74,7 +99,8 @@ class Verdicts:
             basis = stored.get("basis") and {
                 key: stored["basis"][key] for key in ("policy", "env", "costs", "code")
             }
-            return int(stored["steps"]), basis, [evaluation_from_dict(stored[mode]) for mode in MODES]
+            modes = [mode for mode in MODES if mode in stored or not stored[MODES[0]].get("interrupted")]
+            return int(stored["steps"]), basis, [evaluation_from_dict(stored[mode]) for mode in modes]
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             path = self._folder / files.EVALUATION
             raise InputError(f"{path} is damaged. `safe-po eval` judges the policy afresh.") from error
@@ -140,6 +166,32 @@ def save(folder: Path, result: Evaluation, basis: dict[str, Any], sources: dict[
         files.write_whole(path, json.dumps([*entries, entry]).encode())
     except OSError as error:
         raise SafePOError(f"Cannot write {path}: {error.strerror}. Free some space.") from error
+
+
+def stored_doubt(folder: Path, sources: Mapping[str, Sources]) -> str | None:
+    """What training found against the environment, if that still has the same code."""
+    if not (path := folder / files.DOUBT).exists():
+        return None
+    try:
+        stored = json.loads(path.read_bytes())
+        return str(stored["doubt"]) if stored["code"] == code_digest(sources) else None
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{path} is damaged. Restore it, or train again.") from error
+
+
+def _against(result: Evaluation, worst: Mapping[str, float]) -> Evaluation:
+    """Judge a `met` again, where another evaluation saw an episode that cost more than it assumed."""
+    constraints = dict(result.constraints)
+    draws = Draws(np.array(result.draws), result.draws_are_whole) if result.draws else None
+    for name, cost in result.constraints.items():
+        if cost.verdict == "met" and (seen := worst.get(name, cost.worst)) > cost.worst:
+            again = judge_limit(np.array(cost.values), Limit.of(cost), seen, result.risk, draws)
+            doubt = (
+                f"Another evaluation of this policy saw an episode cost {seen:.4g}, and this one assumed at "
+                f"most {cost.worst:.4g}. `safe-po eval --episodes auto` judges with the larger figure."
+            )
+            constraints[name] = cost if again.verdict == "met" else doubted(cost, doubt)
+    return replace(result, constraints=constraints)
 
 
 def _says(result: Evaluation, verdict: str) -> bool:

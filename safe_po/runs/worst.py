@@ -1,15 +1,18 @@
-"""The most that an episode may cost, as far as a run's training shows."""
+"""The most that an episode may cost, as far as a run's training and its evaluations show."""
 
 import math
 from collections.abc import Sequence
 
 import numpy as np
 
+from safe_po.ops import Array
 from safe_po.ops.worst import lasting_worst
 from safe_po.runs import files
 from safe_po.runs.run import Run
 from safe_po.settings.constraints import CostSpec
 from safe_po.system.errors import InputError
+
+_LATEST = 32
 
 
 def training_worst(run: Run, costs: Sequence[CostSpec], best: bool = False) -> dict[str, float]:
@@ -17,7 +20,11 @@ def training_worst(run: Run, costs: Sequence[CostSpec], best: bool = False) -> d
     from safe_po.runs.table import column, parse_table, with_episodes
 
     path, stored = run.path / files.EPISODES, run._stored(best)
-    worst = {cost.name: stored.largest_step_costs[cost.name] for cost in costs}
+    judged = run._verdicts.costliest(stored.steps, bool(best))
+    worst = {
+        cost.name: max(stored.largest_step_costs[cost.name], judged.get(cost.name, -math.inf))
+        for cost in costs
+    }
     if not path.is_file():
         for cost in (cost for cost in costs if cost.worst is None and cost.limit is not None):
             raise InputError(
@@ -40,3 +47,15 @@ def training_worst(run: Run, costs: Sequence[CostSpec], best: bool = False) -> d
             if (rows := np.isfinite(values) & (steps <= end)).any():
                 worst[cost.name] = max(worst[cost.name], lasting_worst(steps[rows], values[rows]))
     return worst
+
+
+def latest_costs(run: Run, costs: Sequence[CostSpec], steps: int) -> list[Array]:
+    """What each of the last training episodes up to `steps` cost."""
+    from safe_po.runs.table import column, parse_table
+
+    path = run.path / files.EPISODES
+    if len((content := path.read_bytes()).splitlines()) < 2:
+        return [np.zeros(0)] * len(costs)
+    table = parse_table(content, path)
+    rows = np.flatnonzero(column(table, "steps", path, whole=False) <= steps)[-_LATEST:]
+    return [column(table, f"cost.{cost.name}", path, whole=False)[rows] for cost in costs]

@@ -19,7 +19,7 @@ from safe_po.runs.checkpoint import Checkpoint
 from safe_po.runs.lock import FolderLock, require_writable
 from safe_po.runs.results import Evaluation
 from safe_po.runs.run import read_config
-from safe_po.runs.standing import file_hash
+from safe_po.runs.standing import code_digest, file_hash
 from safe_po.runs.trackers import TRACKERS, remove_events
 from safe_po.runs.tracking import Tracking, wanted_trackers
 from safe_po.runs.verdicts import final_content
@@ -41,7 +41,7 @@ class RunWriter:
         self._policy = self._best_policy = b""
         self._ends: dict[str, int] = {}  # where each log of a continued run is to be cut
         self._columns: list[str] = []  # of progress.csv
-        self._has_begun = False
+        self._has_begun = self.has_evaluation = False
         self.has_policy, self.continues = False, existing == "continue"
         require_writable(self.path)
         self._require_free()
@@ -102,9 +102,16 @@ class RunWriter:
                 files.sync(self.path / name)
             files.write_whole(self.path / files.CHECKPOINT, content, durable=True)
 
+    def record_doubt(self, text: str) -> None:
+        """Keep a doubt about the environment's present code, for every later verdict on that."""
+        with self._writing():
+            content = {"code": code_digest(self.config["sources"]), "doubt": text}
+            self._replace(files.DOUBT, json.dumps(content).encode())
+
     def record_evaluations(self, results: Sequence[Evaluation], steps: int) -> None:
         with self._writing():
             self._replace(files.EVALUATION, final_content(self.path, self.config, results, steps))
+        self.has_evaluation = True
         if self._tracking:
             self._tracking.record_evaluations(results, steps)
 
@@ -142,7 +149,10 @@ class RunWriter:
         contents |= {} if self._ends else {name: _as_csv([header]) for name, header in headers.items()}
         contents |= {files.BEST_POLICY: self._best_policy} if self._best_policy else {}
         contents[files.POLICY] = policy
-        kept = {*contents, *((files.CHECKPOINT, *files.LOGS) if self._ends else ())}
+        kept = {
+            *contents,
+            *((files.CHECKPOINT, files.JOURNAL, files.DOUBT, *files.LOGS) if self._ends else ()),
+        }
         if self._ends and file_hash(self.path / files.POLICY) == hashlib.sha256(policy).hexdigest():
             kept.update(files.OF_POLICIES)
         files.replace_together(

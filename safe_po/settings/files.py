@@ -10,7 +10,7 @@ from safe_po.settings.fields import Options
 from safe_po.settings.relocation import relocated
 from safe_po.system.errors import InputError
 
-FORMAT_VERSION = 2  # a file of version 1 lacks some keys, and reads as it is
+FORMAT_VERSION = 3  # a file of an earlier version lacks some keys, and reads as it is
 MAX_FILE_BYTES = 1_000_000
 # A run whose config.json lacks one of these settings ran with this value, whatever the default is.
 WHEN_UNSTATED: Options = {"final_log_std": None, "early_margins": 1.0}

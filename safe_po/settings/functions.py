@@ -1,6 +1,10 @@
 """The options that name a user's function of an observation: a shield, and a controller to start from."""
 
+import hashlib
+import inspect
 import os
+import textwrap
+from contextlib import suppress
 from typing import Any
 
 from safe_po.settings.constraints import NOT_STORED
@@ -45,3 +49,19 @@ def name_of(function: Any) -> str:
     if isinstance(function, str):
         return function.rpartition(":")[2]
     return getattr(function, "__name__", type(function).__name__)
+
+
+def mark_of(function: Any) -> str:
+    """A hash of a function's text and of the plain values that are bound to it, wherever its file lies."""
+    function = references.load(function) if isinstance(function, str) else function
+    bound = [*getattr(function, "args", ()), *getattr(function, "keywords", {}).values()]
+    code = getattr(function, "func", function)
+    if inspect.isfunction(code):
+        bound += [*(code.__defaults__ or ()), *inspect.getclosurevars(code).nonlocals.values()]
+    else:
+        code = code if inspect.ismethod(code) else type(code)
+    text = name_of(code)
+    with suppress(OSError, TypeError):  # its source is not to be had
+        text = textwrap.dedent(inspect.getsource(code))
+    plain = [value for value in bound if isinstance(value, int | float | str)]
+    return hashlib.sha256(repr((text, plain)).encode()).hexdigest()[:16]

@@ -103,7 +103,8 @@ def _figures(row: Row) -> Iterator[Text]:
         if key == "return":
             yield Text(f"return {value:.5g}")
         elif key.startswith("metric."):
-            yield Text(f"{key.removeprefix('metric.')} {value:.4g}")
+            name = key.removeprefix("metric.")
+            yield Text(f"{'mean of ' * name.startswith('max:')}{name} {value:.4g}")
         elif key.startswith(("cost.", "chance.", "tail.")):
             kind, _, name = key.partition(".")
             if f"limit.{name}" not in row:  # a user's algorithm's diagnostic

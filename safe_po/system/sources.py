@@ -72,6 +72,15 @@ def _roots(code: Any) -> Iterator[tuple[Path, str]]:
         yield Path(file), _DEFINITIONS * (module == "__main__")
 
 
+def is_users_module(name: str | None) -> bool:
+    """Whether a module is neither ours, Python's nor an installed package's."""
+    package, file = (name or "").partition(".")[0], getattr(sys.modules.get(name or ""), "__file__", None)
+    if package in _OURS or (package in sys.stdlib_module_names and package != "__main__"):
+        return False
+    return not (file and _is_installed(Path(file)))
+
+
+@lru_cache(1000)
 def _is_installed(file: Path) -> bool:
     libraries = (Path(sysconfig.get_path(name)).resolve() for name in ("stdlib", "purelib", "platlib"))
     return "site-packages" in file.parts or any(map(file.resolve().is_relative_to, libraries))

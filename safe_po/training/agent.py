@@ -16,6 +16,7 @@ from safe_po.planning.resuming import is_done, plan_run
 from safe_po.rollout.logbook import Logbook
 from safe_po.rollout.request import Stream
 from safe_po.rollout.rollout import Rollout
+from safe_po.runs import files
 from safe_po.runs.run import Run
 from safe_po.runs.writer import RunWriter
 from safe_po.settings.choice import choose_algorithm
@@ -27,6 +28,7 @@ from safe_po.system.references import INFO_PREFIX
 from safe_po.system.threads import one_torch_thread
 from safe_po.training.assembly import build_learner
 from safe_po.training.checkpoints import Checkpoints
+from safe_po.training.journal import Entry, Journal
 from safe_po.training.judging import final_scorecards
 from safe_po.training.log import Log
 from safe_po.training.loop import iterations
@@ -93,18 +95,26 @@ class Agent:
         self._plan = plan = plan_run(options | given, facts)
         self._logbook = Logbook(observation_space, plan.problem, plan.run.max_episode_steps)
         self._writer = RunWriter(plan.out, plan.config(), plan.existing)
+        self._journal = Journal(self._writer.path / files.JOURNAL)
         self._was_done = self._is_closed = is_done(plan)
         if self._was_done:
             return
         with one_torch_thread():
             self._learner, self._log = build_learner(plan), Log(plan.problem, plan.enforced, self._writer)
+        if self._writer.continues and Run(plan.out)._stored_policy.actor.masked:
+            self._logbook.has_seen_masks = self._learner.policy.masked = True  # type: ignore[assignment]
         self._checkpoints = Checkpoints(self._learner, self._log, self._writer)
         self._actor = self._learner.actor()
         self._batch: list[Rollout] = []
         self._scorecards: list[Scorecard] = []
         self._rng = self._stream()
+        entries = (
+            self._journal.read(self._log.steps, len(plan.problem.metrics)) if self._writer.continues else []
+        )
         if self._is_trained:
             self._begin_judging()
+        if self._writer.continues and not self._is_closed:
+            self._take_up(entries)
 
     @property
     def phase(self) -> Literal["training", "stochastic", "deterministic", "done"]:
@@ -144,7 +154,7 @@ class Agent:
         cost: float | Mapping[str, float] | None = None,
     ) -> dict[str, float] | None:
         """What the last action led to. If that fills a batch, it learns and returns the row of progress."""
-        self._logbook.close_step(next_obs, reward, terminated, truncated, info, cost)
+        self._journal.add_step(*self._logbook.close_step(next_obs, reward, terminated, truncated, info, cost))
         return self.end_episode() if terminated or truncated else None
 
     def end_episode(self) -> dict[str, float] | None:
@@ -152,25 +162,14 @@ class Agent:
         episode = self._logbook.take_episode()
         if episode is None:
             return None
-        row = None
-        if self._is_trained:
-            self._scorecard().add(episode)
-        else:
-            self._batch.append(episode)
-            taken, total = self._log.steps, self._plan.run.steps
-            wanted = min(self._learner.batch_size(taken / total), total - taken)
-            if sum(len(each.obs) for each in self._batch) >= wanted:
-                row = self._learn()
-        if row and self._is_trained:
-            self._begin_judging()
-        elif self._is_trained and self._scorecards[-1].episodes == self._scorecards[-1].wanted:
-            self._finish()
-        return row
+        self._journal.end_episode(episode, self._rng.bit_generator.state)
+        return self._take(episode)
 
     def close(self) -> None:
-        """Stop, and free the folder. Episodes since the last update are dropped."""
+        """Stop, and free the folder. With `resume=True`, a new agent goes on from the last step."""
         self._is_closed = True
         self._logbook.take_episode()
+        self._journal.close()
         self._writer.close()
 
     def __enter__(self) -> Self:
@@ -183,11 +182,47 @@ class Agent:
     def _is_trained(self) -> bool:
         return self._log.steps >= self._plan.run.steps
 
+    def _take(self, episode: Rollout) -> dict[str, float] | None:
+        if self._is_trained:
+            self._scorecard().add(episode)
+            if not any(each.is_open() for each in self._scorecards):
+                self._finish()
+            return None
+        self._batch.append(episode)
+        taken, total = self._log.steps, self._plan.run.steps
+        wanted = min(self._learner.batch_size(taken / total), total - taken)
+        if sum(len(each.obs) for each in self._batch) < wanted:
+            return None
+        row = self._learn()
+        if self._is_trained:
+            self._begin_judging()
+        return row
+
+    def _take_up(self, entries: list[Entry]) -> None:
+        """Take in what was played before a stop."""
+        if entries and entries[-1].rng is None:
+            # An episode that was cut off would pull the mean down, unless it had already cost more than that.
+            *whole, cut = (entry.episode.episode_costs() for entry in entries)
+            counts = (cut > (np.mean(whole, axis=0) if whole else 0)).any()
+            state = entries[-2].rng if whole else self._rng.bit_generator.state
+            entries[-1:] = [entries[-1]._replace(rng=dict(state or {}))] * bool(counts)
+        self._journal.begin(self._log.steps, entries)
+        for episode, state in entries:
+            self._rng.bit_generator.state = state or {}
+            self._logbook.has_seen_masks |= not episode.masks.all()
+            if not self._is_closed:
+                self._take(episode)
+
     def _learn(self) -> dict[str, float]:
+        if self._logbook.has_seen_masks:
+            self._learner.policy.masked = True  # type: ignore[assignment]
         rollout, self._batch = Rollout.join(self._batch), []
+        rollout = replace(rollout, masks=rollout.masks[:, : None if self._logbook.has_seen_masks else 0])
         loop = iterations(lambda _: rollout, self._learner, self._log, self._checkpoints, self._plan.run.seed)
         with one_torch_thread():
             row = next(loop)
+        self._checkpoints.save()
+        self._journal.begin(self._log.steps, [])
         self._actor, self._rng = self._learner.actor(), self._stream()
         return row
 
@@ -195,7 +230,7 @@ class Agent:
         return np.random.default_rng((self._plan.run.seed, Stream.TRAINING, self._log.iteration))
 
     def _scorecard(self) -> Scorecard:
-        return next(each for each in self._scorecards if each.episodes < each.wanted)
+        return next(each for each in self._scorecards if each.is_open())
 
     def _begin_judging(self) -> None:
         self._scorecards = final_scorecards(self._plan, self._writer)
@@ -205,6 +240,8 @@ class Agent:
     def _finish(self) -> None:
         if self._scorecards:
             self._writer.record_evaluations([each.result() for each in self._scorecards], self._log.steps)
+        self._journal.close()
+        (self._writer.path / files.JOURNAL).unlink(missing_ok=True)
         self.close()
         if not self._plan.quiet:
             print(self.run, file=sys.stderr)

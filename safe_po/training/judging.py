@@ -9,10 +9,12 @@ from safe_po.runs.writer import RunWriter
 
 def final_scorecards(plan: Plan, writer: RunWriter) -> list[Scorecard]:
     """For sampled actions and then for deterministic ones, or none. Training must be over."""
+    run, worst = plan.run, {}
+    if run.eval_episodes:  # first, since an interrupted evaluation is about to go, and what it saw counts
+        worst = training_worst(Run(writer.path), plan.problem.costs)
     writer.settle()
-    if not plan.run.eval_episodes:
+    if not run.eval_episodes:
         return []
-    worst, run = training_worst(Run(writer.path), plan.problem.costs), plan.run
     return [
         Scorecard.of(plan.problem, worst, run.seed, deterministic, run.eval_episodes, plan.learning.num_envs)
         for deterministic in (False, True)

@@ -5,7 +5,7 @@ import sys
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, closing
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from os import PathLike
 from typing import Any
 
@@ -24,6 +24,7 @@ from safe_po.settings.constraints import Constraint
 from safe_po.settings.names import CONTROLLER_RESULT
 from safe_po.system.display import Display, open_display
 from safe_po.system.errors import InputError, SafePOWarning
+from safe_po.training.drift import DriftCheck
 from safe_po.training.judging import final_scorecards
 from safe_po.training.log import Log
 
@@ -94,7 +95,9 @@ def carry_out(plan: Plan, callback: Callback | None = None) -> Run:
             with _open_workers(plan) as collect, open_display(plan.quiet) as display:
                 _train_and_judge(plan, collect, writer, display, callback)
         except BaseException as error:
-            if writer.has_policy:
+            if writer.has_evaluation:
+                error.add_note(f"The verdict so far is kept.\n{plan.open_run()}")
+            elif writer.has_policy:
                 error.add_note(
                     f"The last policy is kept in {plan.out}, and `safe-po eval` can judge it. "
                     f"To go on: safe-po resume {shlex.quote(str(plan.out))}"
@@ -142,15 +145,26 @@ def _train_and_judge(
         if plan.start.controller and not writer.continues:
             result = start_from_controller(plan, learner, collect, display)
             writer.config = {**writer.config, CONTROLLER_RESULT: asdict(result)}
+        drift = DriftCheck(plan, collect, learner.actor(), writer, log.steps)
         display.begin(f"{plan.algo.name} on {plan.problem.env.name}", plan.run.steps, "steps", log.steps)
         for row in iterations(collect, learner, log, checkpoints, plan.run.seed):
             display.advance(log.steps, row)
+            drift.after_update(log.steps)
             answer = callback(row) if callback else None
             if isinstance(answer, bool | np.bool_) and not answer:
                 checkpoints.save()
                 break
-    actor, num_envs = learner.actor(), plan.learning.num_envs
-    if results := [
-        play_out(each, actor, collect, num_envs, display) for each in final_scorecards(plan, writer)
-    ]:
-        writer.record_evaluations(results, log.steps)
+    scorecards = final_scorecards(plan, writer)
+    drift.check()
+    if not scorecards:
+        return
+    try:
+        play_out(scorecards, learner.actor(), collect, display)
+    except KeyboardInterrupt:
+        if scorecards[0].episodes:
+            first, *others = [each.result() for each in scorecards if each.episodes]
+            writer.record_evaluations(
+                [replace(first, interrupted=first.interrupted or not others), *others], log.steps
+            )
+        raise
+    writer.record_evaluations([each.result() for each in scorecards], log.steps)

@@ -4,11 +4,11 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
+from importlib.util import find_spec
 from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any
 
-import av
 from PIL import Image
 from pydantic import Field
 
@@ -55,6 +55,8 @@ def record_video(
     quiet: bool = False,
 ) -> Path:
     """Film a run's policy on fresh episodes, and return the file's path. The options are `evaluate`'s."""
+    if find_spec("av") is None:
+        raise InputError("Recording a video needs PyAV. Install it, and try again: pip install av")
     episodes = checked("--episodes", Annotated[Count, Field(le=MAX_EPISODES)], episodes)
     given = {"env": env, "env_arg": env_arg, "seed": seed, "max_episode_steps": max_episode_steps}
     given |= {
@@ -134,6 +136,8 @@ def _filmable(plan: ReplayPlan) -> Iterator[Collector]:
 @contextmanager
 def _movie(path: Path, size: tuple[int, int]) -> Iterator[Callable[[Image.Image, float], None]]:
     """Gives a function that adds a frame lasting so many seconds. The file appears once it is whole."""
+    import av
+
     partial, clock = path.with_name(f".{path.name}.partial"), 0.0
     try:
         path.parent.mkdir(parents=True, exist_ok=True)

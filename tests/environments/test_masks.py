@@ -10,7 +10,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv
 
 import safe_po
 from helpers import first_rollout, quick
-from safe_po import InputError, SafePOWarning
+from safe_po import InputError
 from safe_po.exporting.playing import open_session
 from safe_po.nets.flat import fisher_product, flat_parameters
 from safe_po.parts import mlp
@@ -184,7 +184,7 @@ def test_a_shield_must_obey_the_mask_from_the_first_trial_on():
 
 def test_bad_uses_of_masks():
     policy = quick("run", env=Doors, limit=1).policy
-    with pytest.warns(SafePOWarning, match="may choose a forbidden action"):
+    with pytest.raises(InputError, match="may choose a forbidden action"):
         policy.act([0.0])
     with pytest.raises(InputError, match="forbids every action"):
         policy.act([0.0], mask=[False] * 4)

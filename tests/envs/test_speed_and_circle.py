@@ -28,7 +28,7 @@ SPEED = {
 
 def beside_v4(task, robot):
     """Each step of the task and of Gymnasium's robot, from one start under the same actions."""
-    with mujoco_log(console=False):
+    with mujoco_log():
         ours, theirs = gymnasium.make(f"safe_po/{task}"), gymnasium.make(f"{robot}-v4")
     for env in (ours, theirs):
         env.reset(seed=0)

@@ -29,7 +29,7 @@ def make(robot, **arguments):
 
 @pytest.mark.parametrize("robot", ROBOTS)
 def test_every_step_equals_gymnasiums_v4_robot(robot):
-    with mujoco_log(console=False):
+    with mujoco_log():
         ours, theirs = make(robot), gymnasium.make(f"{robot}-v4")
     assert (ours.observation_space, ours.action_space) == (theirs.observation_space, theirs.action_space)
     assert ours.spec.max_episode_steps == theirs.spec.max_episode_steps
@@ -112,6 +112,6 @@ def test_a_diverged_step_ends_the_episode_and_is_not_safe():
     env = make("Hopper").unwrapped
     env.reset(seed=0)
     env.data.qvel[0] = 1e12
-    with mujoco_log(console=False):
+    with mujoco_log():
         _, reward, terminated, _, info = env.step(np.zeros(3))
     assert (reward, terminated, info["cost"], info["diverged"]) == (0, True, 1, True)

@@ -21,7 +21,7 @@ pytestmark = pytest.mark.filterwarnings(
 
 
 def make(name, **arguments):
-    with mujoco_log(console=False):
+    with mujoco_log():
         return gymnasium.make(name, **arguments)
 
 

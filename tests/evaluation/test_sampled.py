@@ -96,11 +96,13 @@ def test_it_plays_as_many_as_the_limit_needs(limit, worst, episodes):
 
 
 def test_it_goes_on_while_undecided_and_stops_at_its_cap(monkeypatch):
-    monkeypatch.setattr("safe_po.evaluation.scorecard.MAX_STEPS", 600)
+    monkeypatch.setattr(sizing, "USUAL_STEPS", 600)
+    monkeypatch.setattr(sizing, "EXTRA_SECONDS", 0)
     env = Scripted(lambda env: {"cost": env.luck / 2}, horizon=2)
     result = quick("run", "trpo", env, limit=0.5, **AUTO).evaluation["stochastic"]
-    assert (result.episodes, result.risk, result.constraints["cost"].verdict) == (256, 0.0075, "undecided")
-    assert sum(sizing._RISKS) == pytest.approx(0.05)
+    assert (result.episodes, result.risk, result.constraints["cost"].verdict) == (256, 0.003, "undecided")
+    spent = sum(sizing._RISKS) + sizing._EARLY_LOOKS * sizing._EARLY_RISK
+    assert (spent, spent + sizing.SECOND_TRY_RISK) == pytest.approx((sizing.AUTOMATIC_RISK, 0.05))
 
 
 def test_an_agent_sizes_its_evaluation_too():
@@ -124,6 +126,8 @@ def test_the_simulation_sees_a_met_where_there_is_room_and_none_where_there_is_n
 
 
 def test_a_first_look_that_lands_exactly_on_the_limit_is_not_the_last():
-    costs = itertools.chain([0] * TRAINING_EPISODES, [1] * 4, itertools.repeat(0))  # 4 in the first 400
+    costs = itertools.chain(
+        [0] * TRAINING_EPISODES, ([0] * 99 + [1]) * 4, itertools.repeat(0)
+    )  # 4 in the first 400
     case = Case(lambda rng, count, mean: np.fromiter(costs, float, count), limit=0.01, worst=1.0)
     assert share_met(case, 1.0, "auto", trials=1) == 1

@@ -94,7 +94,7 @@ def test_loading_imports_nothing_that_the_run_names(stored):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("config.json", '{"format_version": 3}', "format version 3.*Upgrade"),
+        ("config.json", '{"format_version": 4}', "format version 4.*Upgrade"),
         ("config.json", '{"format_version": 1', "not valid JSON"),
         ("config.json", '{"algo": "CPO"}', "not written by safe_po"),
         ("policy.safetensors", "half", "policy.safetensors is missing or damaged"),

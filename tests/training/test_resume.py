@@ -264,7 +264,7 @@ def test_a_command_is_accepted_again_whole_or_in_part():
 
 def newer(path):
     with safe_open(path, "numpy") as file:
-        about = json.loads(file.metadata()["safe_po"]) | {"format_version": 3}
+        about = json.loads(file.metadata()["safe_po"]) | {"format_version": 4}
     save_file({}, path, {"safe_po": json.dumps(about)})
 
 
@@ -276,7 +276,7 @@ def oversized(path):
 @pytest.mark.parametrize(
     ("name", "damage", "message"),
     [
-        ("checkpoint.safetensors", newer, "checkpoint.safetensors has format version 3.*Upgrade"),
+        ("checkpoint.safetensors", newer, "checkpoint.safetensors has format version 4.*Upgrade"),
         ("checkpoint.safetensors", oversized, "over the 2,000,000,000 bytes"),
         ("checkpoint.safetensors", lambda path: path.write_bytes(path.read_bytes()[:-9]), "damaged"),
         ("checkpoint.safetensors", Path.unlink, "has no checkpoint"),

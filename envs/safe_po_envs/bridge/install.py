@@ -4,11 +4,11 @@ import os
 import shutil
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 from filelock import FileLock
 from platformdirs import user_data_path
-from uv import find_uv_bin
 
 COMMAND = "safe-po setup safety-gymnasium"
 REQUIREMENTS = Path(__file__).with_name("requirements.txt")
@@ -52,6 +52,10 @@ def install(python: str | None) -> bool:
     with FileLock(target.with_suffix(".lock")):
         if is_ready() and not _import_failure():
             return False
+        if find_spec("uv") is None:
+            raise SetupError(
+                "Setting up Safety-Gymnasium needs uv. Install it, and try again: pip install uv"
+            )
         if target.exists():
             if any(target.iterdir()) and not (target / "pyvenv.cfg").exists():
                 raise SetupError(f"{target} holds other files. Move them, or set SAFE_PO_HOME elsewhere.")
@@ -81,7 +85,7 @@ def _interpreter() -> Path:
 
 
 def _uv(*arguments: str | Path) -> int:
-    return subprocess.run([find_uv_bin(), *arguments], check=False).returncode
+    return subprocess.run([sys.executable, "-m", "uv", *arguments], check=False).returncode
 
 
 def _run(code: str) -> subprocess.CompletedProcess[str]:

@@ -1,41 +1,50 @@
 """A simulator behind the batch interface: whatever its autoreset mode, each step given out is a real one."""
 
-import warnings
 import weakref
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
 import numpy as np
-from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
+from gymnasium.vector import AutoresetMode
 
-from safe_po.environments import faults
-from safe_po.environments.adapter import MASK_IN_INFO, MASK_KEY, MASK_METHOD, call
-from safe_po.environments.simulators.dialects import Simulator
-from safe_po.environments.simulators.infos import FINAL_OBS, Infos, each_of, is_listed, per_env, wrong_length
+from safe_po.acting.masks import MASK_KEY
+from safe_po.environments import doubts, faults
+from safe_po.environments.adapter import MASK_IN_INFO, MASK_METHOD, call
+from safe_po.environments.simulators.base import Simulator
+from safe_po.environments.simulators.episode_clock import EpisodeClock
+from safe_po.environments.simulators.infos import FINAL_OBS, Infos, each_of, per_env, total_of, wrong_length
+from safe_po.environments.simulators.last_step import LastSteps
 from safe_po.environments.spaces import action_head, observation_layout
 from safe_po.environments.stack import CostAudit
 from safe_po.ops import Array
-from safe_po.system.errors import InputError, SafePOWarning
+from safe_po.system.errors import InputError
 from safe_po_envs.batch import Generators, Outcome
-from safe_po_envs.physics import compute_contact_forces, divergence_watch, physics_of
+from safe_po_envs.physics import compute_contact_forces, heard_divergence, physics_of
 
 
 class SimulatorEnvs:
     """All its environments step together. One that is not in play takes a neutral action, and is ignored."""
 
     horizon: int | None = None
-    idle: Callable[[Array, Array], Array] | None = (
-        None  # (indices, obs) -> other actions than the neutral ones
-    )
+    idle: Callable[[Array, Array], Array] | None = None  # (indices, obs) -> actions in place of neutral ones
+    is_trial = True  # until a policy plays
 
-    def __init__(self, simulator: Simulator, is_ours: bool) -> None:
-        """If it `is_ours`, it is closed with this."""
-        self.simulator, self.count = simulator, simulator.count
-        self._audits: list[CostAudit] = []
-        self.close = weakref.finalize(self, _close, simulator, is_ours, self._audits)
-        self.observation_space, self.action_space = simulator.observation_space, simulator.action_space
-        self._layout, head = observation_layout(self.observation_space), action_head(self.action_space)
+    def __init__(self, adapter: type[Simulator], env: Any, is_ours: bool) -> None:
+        """If `env` `is_ours`, it is closed with this. Otherwise it is left as it was found."""
+        undo, self._auditing = ExitStack(), ExitStack()
+        if is_ours and hasattr(env, "close"):
+            undo.callback(call, "close", env.close)
+        self.close = weakref.finalize(self, _close, self._auditing, undo)
+        try:
+            simulator = self.simulator = adapter(env, undo)
+            self.observation_space, self.action_space = simulator.observation_space, simulator.action_space
+            self._layout, head = observation_layout(self.observation_space), action_head(self.action_space)
+        except BaseException:
+            self.close()
+            raise
+        self.count, self.horizon = simulator.count, simulator.imposed_limit
         self._neutral = head.actions(head.samples(np.zeros((self.count, head.layout.size), np.float32)))
         self._obs = np.zeros((self.count, self._layout.size))
         # Which are at an episode's start; have ended and await their reset; and are in an episode in play.
@@ -43,15 +52,17 @@ class SimulatorEnvs:
         self._is_abandoned, self._has_functions = True, False
         self.reset_infos: dict[int, dict[str, Any]] = {}  # each simulator gives them in another way, or not
         self._masks: Callable[[], list[Any]] = list  # those in info, read only if they are asked for
-        self._has_diverged: dict[int, Callable[[], bool]] = {}
-        # A member that resets within its last step has lost that step's physics.
-        self._members = simulator.members if simulator.mode is not AutoresetMode.SAME_STEP else []
-        self._members = self._members if self._members and self.physics(0)[0] is not None else []
+        self.clock, self.last_steps = EpisodeClock(simulator), LastSteps(simulator, self._layout)
+        self.audit: CostAudit | None = None
 
     def prepare(self, has_functions: bool, cost_keys: Sequence[str]) -> None:
-        """For cost functions, and for costs that are read from info."""
+        """Get ready for cost functions, and for the costs that are read from info."""
+        self._auditing.close()
         self._has_functions = has_functions
-        self._audits += filter(None, (CostAudit.of(each, cost_keys) for each in self.simulator.members))
+        self.audit = CostAudit.of(
+            self.simulator.env, cost_keys, self._auditing, partial(total_of, count=self.count)
+        )
+        self.simulator.members.prepare(cost_keys)
 
     def abandon(self) -> None:
         self._is_abandoned = True
@@ -69,13 +80,12 @@ class SimulatorEnvs:
         for _ in range(faults.ENDLESS):
             if self._ready[indices].any() or not alone:
                 break
-            self._advance(self.idle_actions(np.arange(self.count)))
+            self._advance(self.idle_actions(np.arange(self.count)), indices[:0])
+            self._reset_ended()
         else:
             raise faults.endless_episode()
         started = indices[self._ready[indices]]
         self._ready[started], self._in_play[started] = False, True
-        for index in started.tolist() if self._members else ():
-            self._has_diverged[index] = divergence_watch(self._members[index].unwrapped)
         return started, self._obs[started]
 
     def step(self, indices: Array, actions: Array) -> Outcome:
@@ -84,20 +94,18 @@ class SimulatorEnvs:
         if self.idle and len(resting := np.setdiff1d(np.flatnonzero(~self._ended), indices)):
             sent[resting] = self.idle_actions(resting)
         sent[indices] = actions
-        before = self._obs
-        reward, terminated, truncated, info = self._advance(sent)
-        obs, ended = self._obs, terminated | truncated
-        if self.simulator.mode is AutoresetMode.SAME_STEP and ended.any():
-            obs = obs.copy()
-            obs[ended] = self._final_obs(info, ended, before)
-        diverged = np.zeros(len(indices), bool)
-        for row, index in enumerate(indices.tolist() if self._members else ()):
-            diverged[row] = self._has_diverged[index]()
-            if self._has_functions:
-                compute_contact_forces(*self.physics(index)[:2])
+        before, t = self._obs, self.clock.t
+        with self.last_steps.expected(indices, t, before, sent):
+            reward, terminated, truncated, info = self._advance(sent, indices)
+        ended = terminated | truncated
+        obs = self.last_steps.observations(self._obs, ended, info, before)
+        is_any_ending = bool(ended.any() or t.max() + 1 >= (self.horizon or faults.ENDLESS))
+        diverged = np.zeros(self.count, bool) | self.simulator.members.diverged(is_any_ending)
+        for index in indices.tolist() if self._has_functions and self.physics(0)[0] is not None else ():
+            compute_contact_forces(*self.physics(index)[:2])
         infos = Infos(info, self.count, indices, ended)
-        rows = (each[indices] for each in (obs, reward, terminated, truncated))
-        return Outcome(*rows, diverged, infos, infos.dicts)  # type: ignore[arg-type, call-arg]
+        rows = (each[indices] for each in (obs, reward, terminated, truncated, diverged))
+        return Outcome(*rows, infos, infos.dicts)  # type: ignore[arg-type, call-arg]
 
     def idle_actions(self, indices: Array) -> Array:
         return self.idle(indices, self._obs[indices]) if self.idle else self._neutral[indices]
@@ -110,46 +118,60 @@ class SimulatorEnvs:
         return f"{MASK_METHOD}()" if method else MASK_IN_INFO, [masks[index] for index in indices.tolist()]
 
     def physics(self, index: int) -> tuple[Any, Any, float | None]:
-        return physics_of(self._members[index].unwrapped) if self._members else (None, None, None)
+        # A member that resets within its last step has lost that step's physics.
+        members = () if self.simulator.mode is AutoresetMode.SAME_STEP else self.simulator.members.local
+        return physics_of(members[index].unwrapped) if members else (None, None, None)
 
     def _reset(self, seed: int) -> None:
         simulator = self.simulator
-        self._obs = self._flat(simulator.reset(seed), "reset")
-        self._masks = partial(each_of, simulator.reset_info, MASK_KEY, self.count)
-        self._ready = simulator.at_start() & (self._ready | simulator.can_reset)
+        self._take_reset(seed)
+        if simulator.needs_trial_step:
+            simulator.take_trial_step(self.idle_actions(np.arange(self.count)))
+            self._take_reset(seed)
+        if self.audit:
+            self.audit.clear()
+        self._ready = self.clock.restart() & (self._ready | simulator.can_reset)
         self._ended[:] = self._in_play[:] = self._is_abandoned = False
+
+    def _take_reset(self, seed: int) -> None:
+        self._obs = self.last_steps.flat(self.simulator.reset(seed), "reset")
+        self._masks = partial(each_of, self.simulator.reset_info, MASK_KEY, self.count)
 
     def _reset_ended(self) -> None:
         """Where the simulator leaves that to its caller."""
         simulator, mask = self.simulator, self._ended
         if simulator.mode is not AutoresetMode.DISABLED or not mask.any():
             return
-        obs = self._flat(simulator.reset_some(mask), "reset")
-        is_stock = isinstance(simulator.env.unwrapped, SyncVectorEnv | AsyncVectorEnv)
-        if not is_stock and not np.array_equal(obs[~mask], self._obs[~mask], equal_nan=True):
-            raise InputError(
-                "With autoreset disabled, the simulator's reset must obey options['reset_mask'], but it "
-                "changed other environments' observations too. Reset only those that the mask names."
-            )
-        self._obs = np.where(mask[:, None], obs, self._obs)
+        self._obs = np.where(
+            mask[:, None], self.last_steps.flat(simulator.reset_some(mask), "reset"), self._obs
+        )
+        if self.audit:
+            self.audit.clear()
         earlier, fresh = self._masks, partial(each_of, simulator.reset_info, MASK_KEY, self.count)
         self._masks = lambda: [
             new if is_new else old for new, old, is_new in zip(fresh(), earlier(), mask, strict=True)
         ]
-        self._ready, self._in_play, self._ended = self._ready | mask, self._in_play & ~mask, mask & False
+        self._ready = self._ready | self.clock.begin(mask)
+        self._in_play, self._ended = self._in_play & ~mask, mask & False
 
-    def _advance(self, actions: Array) -> tuple[Array, Array, Array, Any]:
+    def _advance(self, actions: Array, playing: Array) -> tuple[Array, Array, Array, Any]:
         simulator, count = self.simulator, self.count
+        simulator.is_learning[:] = False
+        simulator.is_learning[playing] = not self.is_trial
         obs, reward, terminated, truncated, info = simulator.step(actions)
-        for audit in self._audits:
-            audit.check()
-        self._obs = self._flat(obs, "step")
+        if self.audit:
+            self.audit.check()
+        if heard_divergence():
+            simulator.doubts["diverged"] = doubts.DIVERGED_SOMEWHERE
+        self._obs, reward = self.last_steps.flat(obs, "step"), per_env("rewards", reward, count)
         terminated = per_env("terminated flags", terminated, count) != 0
         truncated = per_env("truncated flags", truncated, count) != 0
-        ended = terminated | truncated
+        ended, was_reset = terminated | truncated, self._ended
+        simulator.is_learning &= ended
         self._masks = lambda: each_of(simulator.next_info(info, ended), MASK_KEY, count)
+        self.clock.tick(terminated & ~was_reset, truncated & ~was_reset)
         if simulator.mode is AutoresetMode.SAME_STEP:
-            self._ready = ended & simulator.at_start() if ended.any() else ended.copy()
+            self._ready = self.clock.begin(ended)
         elif isinstance(info, Mapping) and any(key in info for key in FINAL_OBS):
             raise InputError(
                 f"The simulator's autoreset mode is said to be {simulator.mode.name}, but its info has a "
@@ -157,56 +179,12 @@ class SimulatorEnvs:
                 "SAME_STEP."
             )
         else:  # the step after an end only resets
-            self._ready, self._ended = self._ended, ended & ~self._ended
+            self._ready, self._ended = self.clock.begin(was_reset), ended & ~was_reset
+            self.last_steps.may_be_resets |= bool(reward[was_reset].any()) and not simulator.members.exist
         self._in_play &= ~ended
-        return per_env("rewards", reward, count), terminated, truncated, info
-
-    def _final_obs(self, info: Any, ended: Array, before: Array) -> Array:
-        """Of the episodes that `ended`. Where none is given, the one `before` the last step stands in."""
-        rows = np.flatnonzero(ended)
-        if isinstance(info, Mapping):
-            given = next((info[key] for key in FINAL_OBS if key in info), None)
-            if given is not None and not is_listed(given):
-                # Some give every environment a row, and some only those that ended.
-                (length,) = self._layout.batch_shape(self.simulator.policy_part(given)) or (0,)
-                flat = self._flat(given, "final observation", len(rows) if length == len(rows) else None)
-                return flat if length == len(rows) else flat[rows]
-            if given is not None and len(given) != self.count:
-                self._flat(given, "final observation")
-            finals = [None if given is None else given[row] for row in rows]
-        else:
-            finals = [next((info[row][key] for key in FINAL_OBS if key in info[row]), None) for row in rows]
-        if self._has_functions and any(final is None for final in finals):
-            self._has_functions = False
-            warnings.warn(
-                "The simulator gives no final observation, so at an episode's last step a cost function's "
-                "next_obs repeats obs. If the cost depends on it, have the simulator put the cost in info.",
-                SafePOWarning,
-                stacklevel=1,
-            )
-        pairs = zip(rows, finals, strict=True)
-        return np.array(
-            [
-                before[row] if final is None else self._flat(final, "final observation", 0)
-                for row, final in pairs
-            ]
-        )
-
-    def _flat(self, obs: Any, what: str, count: int | None = None) -> Array:
-        """Of `count` environments, by default all, or with 0 of one."""
-        batch = (self.count,) if count is None else (count,) if count else ()
-        try:
-            return self._layout.encode(self.simulator.policy_part(obs), batch)
-        except InputError as error:
-            raise InputError(
-                f"The simulator's {what} does not fit its num_envs of {self.count} and its observation "
-                f"space. {error} Give one observation for each environment."
-            ) from None
+        return reward, terminated, truncated, info
 
 
-def _close(simulator: Simulator, is_ours: bool, audits: list[CostAudit]) -> None:
-    for audit in audits:
-        audit.remove()
-    simulator.release()
-    if is_ours and hasattr(simulator.env, "close"):
-        call("close", simulator.env.close)
+def _close(*stacks: ExitStack) -> None:
+    for each in stacks:
+        each.close()

@@ -68,6 +68,12 @@ class Infos(Mapping[str, Array]):
         for row in self._rows.tolist():
             info = dict(latest[row])
             final = (finals[row] or info.get(_FINAL_INFO)) if self._ended[row] else None
+            if self._may_be_of_all and not self._ended[row]:
+                final = {
+                    key: value
+                    for key, value in (finals[row] or {}).items()
+                    if key not in info or (as_number(info[key]) == 0 and math.isfinite(as_number(value)))
+                }
             merged.append(info if not final else dict(final) if self._is_of_reset else info | final)
         return merged
 
@@ -77,7 +83,7 @@ class Infos(Mapping[str, Array]):
         values, present = _column(self._info, key, self._count)
         if self._final is not None:
             last, is_given = _column(self._final, key, self._count)
-            is_given &= self._ended
+            is_given &= self._ended | (self._may_be_of_all & _is_more(last, values, present))
             present = present & ~self._ended if self._is_of_reset else present
             if is_given.any():
                 values = _where(is_given, last, values) if present.any() else last
@@ -95,9 +101,30 @@ class Infos(Mapping[str, Array]):
         return sum(1 for _ in self)
 
     @property
+    def _may_be_of_all(self) -> bool:
+        """Some put every row's info in the final one, and leave the reset's in its place."""
+        return isinstance(self._final, Mapping) and not self._is_of_reset
+
+    @property
     def _is_of_reset(self) -> bool:
         """Gymnasium's own put only the reset's info beside the final one. Others put the step's."""
         return isinstance(self._final, Mapping) and any(str(key).startswith("_") for key in self._final)
+
+
+def _is_more(last: Array, values: Array, present: Array) -> Array:
+    """Where `last` has a number, and the other has none or 0."""
+    if last.ndim > 1 or values.ndim > 1:
+        return ~present
+    return ~present | ((values == 0) & (last != 0) & (last == last))
+
+
+def total_of(result: Any, key: str, count: int) -> float | None:
+    """The sum of a key over the environments, in what a batch's step returned. None if it has no such key."""
+    info = result[-1] if isinstance(result, tuple) else None
+    if not (isinstance(info, Mapping) or is_listed(info)):
+        return None
+    values, present = _column(info, key, count)
+    return float(np.nansum(values[present])) if present.any() else None
 
 
 def _keys(info: Mapping[Any, Any]) -> list[Any]:

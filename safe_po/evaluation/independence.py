@@ -1,0 +1,59 @@
+"""Deciding how many independent draws an evaluation's episodes are."""
+
+from typing import NamedTuple
+
+import numpy as np
+import scipy
+
+from safe_po.environments.probe import EnvFacts
+from safe_po.evaluation.sizing import rounds_to_trust
+from safe_po.ops import Array
+from safe_po.ops.verdict import Draws
+
+_STRETCH = 8  # episodes in a row, where one environment plays them all
+_ROUNDS_RISK, _STRETCHES_RISK = 0.01, 0.001  # of taking alike groups to differ, which only widens the bounds
+
+
+class Evidence(NamedTuple):
+    draws: Draws | None = None  # None where each episode is one
+    note: str = ""
+
+
+def weigh(facts: EnvFacts, figures: Array, rounds: Array, is_in_turn: bool) -> Evidence:
+    """`figures` has each episode's return and costs, and `rounds` numbers the round that it was played in."""
+    count, played = len(rounds), len(np.unique(rounds))
+    if facts.num_envs and facts.seeding == "fixed":
+        return Evidence(
+            Draws(np.arange(count) % facts.num_envs, are_whole=True),
+            f"The simulator plays the same {facts.num_envs:,} episodes whatever the seed, so only so many "
+            "count. Draw its starts from the seed that its reset is given.",
+        )
+    if facts.num_envs and played < count:
+        if _differ(figures, rounds, _ROUNDS_RISK):
+            note = (
+                f"The episodes of a round resemble each other, so each of the {played:,} rounds counts once."
+            )
+            return Evidence(Draws(rounds, are_whole=True), note)
+        if played < rounds_to_trust(facts):
+            return Evidence(Draws(rounds, are_whole=True))
+        note = f"Assumes that the batch shares no random draw too rare to show in {played:,} rounds."
+        return Evidence(Draws(rounds, are_whole=False), note)
+    stretches = np.arange(count) // _STRETCH
+    if is_in_turn and not facts.num_envs and _differ(figures, stretches, _STRETCHES_RISK):
+        note = f"Episodes in a row resemble each other, so each stretch of {_STRETCH} counts once."
+        return Evidence(Draws(stretches, are_whole=True), note)
+    return Evidence()
+
+
+def _differ(figures: Array, groups: Array, risk: float) -> bool:
+    """Whether any column's groups differ by more than chance, by an analysis of variance on its ranks."""
+    groups = np.unique(groups, return_inverse=True)[1]
+    sizes, chances = np.bincount(groups), [1.0]
+    between, within = len(sizes) - 1, len(groups) - len(sizes)
+    for column in figures.T if between and within else ():
+        _, places, ties = np.unique(column, return_inverse=True, return_counts=True)
+        ranks = (np.cumsum(ties) - ties / 2)[places] - len(column) / 2
+        explained = np.square(np.bincount(groups, ranks)) @ (1 / sizes)
+        if total := ranks @ ranks:
+            chances.append(scipy.special.betainc(within / 2, between / 2, max(1 - explained / total, 0)))
+    return min(chances) * figures.shape[1] < risk
