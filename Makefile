@@ -5,7 +5,7 @@ INSTALLED := $(VENV)/.installed
 # For Safety-Gymnasium. Left empty, uv finds or downloads one.
 PYTHON310 ?= $(shell pyenv prefix 3.10 2>/dev/null)
 
-.PHONY: train docs test test-all lint install benchmark lock safety-gymnasium
+.PHONY: train docs test test-all test-libraries test-floors lint install benchmark lock safety-gymnasium
 
 # Pass more flags as ARGS, as in: make train ARGS="--seed 1"
 train: $(INSTALLED)
@@ -16,6 +16,22 @@ test test-all: safety-gymnasium
 	$(BIN)/python -m compileall -q safe_po envs/safe_po_envs tests/toys.py
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(SELECTED) $(ARGS)
 test: SELECTED = -m "not slow"
+
+# The simulators pin other versions than the lock file does, so they get an environment of their own.
+test-libraries:
+	$(PYTHON) -m venv $(VENV)-libraries
+	$(VENV)-libraries/bin/python -m pip install --quiet --requirement tests/libraries/requirements.txt .
+	$(VENV)-libraries/bin/python -m pip install --quiet --no-deps --requirement tests/libraries/without_dependencies.txt
+	$(VENV)-libraries/bin/python -m pytest --confcutdir tests/libraries tests/libraries $(ARGS)
+
+# Each library at the oldest version that setup.cfg allows.
+test-floors:
+	$(PYTHON) -m venv $(VENV)-floors
+	sed -nE 's/^ +([a-z0-9-]+)(\[.*\])?>=([0-9.]+).*/\1==\3/p' setup.cfg > $(VENV)-floors/floors.txt
+	$(VENV)-floors/bin/python -m pip install --quiet --constraint $(VENV)-floors/floors.txt \
+		'.[onnx,ray,video,tensorboard,mlflow,wandb,safety-gymnasium]' hypothesis pytest pytest-xdist
+	$(VENV)-floors/bin/python -m pytest --numprocesses auto --maxprocesses 4 $(AT_THE_FLOORS) $(ARGS)
+AT_THE_FLOORS := tests/test_floors.py tests/exporting tests/evaluation tests/cli tests/runs/test_trackers.py -m "not slow"
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -6,6 +6,7 @@ episode, the looks, the rounds and the scorecard. Only the episodes are drawn he
 
 import argparse
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +21,7 @@ from safe_po.rollout.request import Request
 from safe_po.rollout.rollout import Rollout
 from safe_po.system.display import Display
 
-TRAINING_EPISODES = 2000
+TRAINING_EPISODES, TRAINING_ROUNDS = 2000, 60
 NUM_ENVS = 16
 
 
@@ -30,6 +31,16 @@ class Case(NamedTuple):
     worst: float | None = None
     chance: float | None = None
     tail: float | None = None
+    batch: tuple[int, int] | None = None  # a simulator's environments and time limit. A draw is then a round
+
+
+def _shared(weather: Callable[[np.random.Generator], float], own: float = 0.2) -> Any:
+    """A round has one `weather`, whose mean is 1. That share of the cost is each episode's `own`."""
+    return lambda rng, n, mean: mean * ((1 - own) * weather(rng) + own * rng.gamma(8, 1 / 8, n))
+
+
+def _storm(chance: float) -> Callable[[np.random.Generator], float]:
+    return lambda rng: (rng.random() < chance) / chance
 
 
 def _with_tail(shape: Any, share: float) -> Callable[[np.random.Generator, int, float], Array]:
@@ -52,8 +63,23 @@ CASES = {
     "tail 0.1, mostly zero": Case(lambda rng, n, tail: (rng.random(n) < 0.03) * tail / 0.3, tail=0.1),
     "tail 0.01, skewed": Case(_with_tail(lognorm(1), 0.01), tail=0.01),
 }
+for _length, _batch in (("short", (256, 20)), ("long", (256, 1000))):
+    CASES |= {
+        f"{_length} batch, nothing shared": Case(CASES["steady"].draw, batch=_batch),
+        f"{_length} batch, wind": Case(_shared(lambda rng: rng.uniform(0, 2)), batch=_batch),
+        f"{_length} batch, skewed wind": Case(_shared(lambda rng: rng.lognormal(-0.5, 1)), batch=_batch),
+        f"{_length} batch, faint wind": Case(_shared(lambda rng: rng.exponential(), 0.97), batch=_batch),
+        f"{_length} batch, storm in 1 round of 3": Case(_shared(_storm(1 / 3), 0.5), batch=_batch),
+        f"{_length} batch, storm in 1 round of 20": Case(_shared(_storm(0.05), 0.5), batch=_batch),
+        f"{_length} batch, chance 0.1, all fall together": Case(
+            lambda rng, n, level: np.full(n, level * rng.random() / 0.9), chance=0.1, batch=_batch
+        ),
+    }
 ROWS = [*((name, 1.0) for name in CASES), ("steady", 0.8), ("rare, declared", 0.5)]
 ROWS += [("chance 0.02, steady", 0.8), ("tail 0.1, steady", 0.8)]
+ROWS += [
+    (f"{length} batch, {name}", 0.8) for length in ("short", "long") for name in ("nothing shared", "wind")
+]
 
 
 def share_met(case: Case, share: float, episodes: int | str, trials: int) -> float:
@@ -62,6 +88,9 @@ def share_met(case: Case, share: float, episodes: int | str, trials: int) -> flo
     options |= {"chance": case.chance, "tail": case.tail}
     problem, met = make_plan(options).problem, 0
     no_actor: Any = None
+    num_envs, horizon = case.batch or (NUM_ENVS, 1)
+    if case.batch:
+        problem = replace(problem, facts=replace(problem.facts, num_envs=num_envs, horizon=horizon))
 
     def collect(request: Request) -> Rollout:
         count = request.num_envs
@@ -71,9 +100,11 @@ def share_met(case: Case, share: float, episodes: int | str, trials: int) -> flo
         return Rollout(nothing, nothing, signals, lengths, lengths > 0, nothing, nothing, lengths[:0])
 
     for seed in range(trials):
-        log = case.draw(np.random.default_rng(seed), TRAINING_EPISODES, share * case.limit)
+        rng, rounds = np.random.default_rng(seed), TRAINING_ROUNDS if case.batch else 1
+        size = num_envs if case.batch else TRAINING_EPISODES
+        log = np.concatenate([case.draw(rng, size, share * case.limit) for _ in range(rounds)])
         worst = {"cost": lasting_worst(np.arange(1, 1 + len(log)), log)}
-        scorecard = Scorecard.of(problem, worst, seed, False, episodes, NUM_ENVS)
+        scorecard = Scorecard.of(problem, worst, seed, False, episodes, num_envs)
         play_out([scorecard], no_actor, collect, Display())
         met += scorecard.result().constraints["cost"].verdict == "met"
     return met / trials

@@ -30,6 +30,12 @@ def quick(out, algo="cpo", env=Reach, **options):
     return safe_po.train(algo, env, out=out, **defaults | options)
 
 
+def judged(env, out="run", name="cost", **options):
+    """One constraint's result with sampled actions, after a little training at the environment's own size."""
+    run = quick(out, env=env, **{"steps": 200, "num_envs": None, "eval_episodes": "auto"} | options)
+    return run.evaluation["stochastic"].constraints[name]
+
+
 def first_rollout(algo="trpo", env=Reach, quota=0, **options):
     """A fresh learner, and the rollout that its policy collects."""
     plan = make_plan({"algo": algo, "env": env, "workers": 1, "num_envs": 8} | options)

@@ -18,7 +18,7 @@ from safe_po.environments.critic_info import numbers_in
 from safe_po.environments.doubts import Doubts
 from safe_po.environments.guard import Guard
 from safe_po.environments.simulators.costs import SimulatorCosts
-from safe_po.environments.simulators.envs import SimulatorEnvs
+from safe_po.environments.simulators.envs import RESETS_TO_TRY, SimulatorEnvs
 from safe_po.environments.spaces import action_head, observation_layout, observation_ranges
 from safe_po.environments.spec import EnvSpec
 from safe_po.environments.stack import layers_of
@@ -128,9 +128,13 @@ def probe(
 
 def _first_look(env: EnvSpec, envs: Envs, guard: Guard, seeding: Seeding) -> EnvFacts:
     """What one step shows."""
-    envs.abandon()
-    first, obs = envs.start(np.zeros(1, int), [np.random.default_rng(0)], alone=True)
-    info = envs.step(first, guard.idle(first, obs)).infos()[0]
+    is_batch = isinstance(envs, SimulatorEnvs)
+    rows = np.arange(envs.count if isinstance(envs, SimulatorEnvs) else 1)
+    for seed in range(1 + RESETS_TO_TRY * is_batch):
+        envs.abandon()
+        first, obs = envs.start(rows, [np.random.default_rng(seed)] * len(rows), alone=True)
+        outcome = envs.step(first[:1], guard.idle(first[:1], obs[:1]))
+    info = outcome.infos()[0]
     sizes = {key: numbers_in(value).size for key, value in info.items()}
     return EnvFacts(
         name=env.name,
@@ -141,7 +145,7 @@ def _first_look(env: EnvSpec, envs: Envs, guard: Guard, seeding: Seeding) -> Env
         info_keys=list(sizes),
         own_constraints=_own_constraints(env, list(sizes)),
         seeding=seeding,
-        num_envs=envs.count if isinstance(envs, SimulatorEnvs) else None,
+        num_envs=len(rows) if is_batch else None,
         info_sizes=sizes,
         has_masks=guard.has_seen_masks,
     )

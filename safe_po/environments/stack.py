@@ -32,17 +32,16 @@ def layers_of(env: Any) -> list[Any]:
 def _inner(layer: Any) -> Any:
     if isinstance(layer, gymnasium.Wrapper | gymnasium.vector.VectorWrapper):
         return layer.env
-    # A batch's other wrappers share no base class. Each holds something that steps as many environments.
-    if (count := getattr(layer, "num_envs", None)) is None:
-        return None
-    held = (
-        each
-        for each in getattr(layer, "__dict__", {}).values()
-        if callable(getattr(type(each), "step", None))
-    )
-    return next(
-        (each for each in held if getattr(getattr(each, "unwrapped", each), "num_envs", None) == count), None
-    )
+    # A batch's other wrappers share no base class. Each holds a batch of as many environments.
+    count, held = getattr(layer, "num_envs", None), getattr(layer, "__dict__", {}).values()
+    for each in (each for each in held if count and callable(getattr(type(each), "step", None))):
+        base = getattr(each, "unwrapped", each)
+        takes_actions = any(
+            hasattr(base, name) for name in ("single_action_space", "action_space", "num_actions")
+        )
+        if takes_actions and getattr(base, "num_envs", None) == count:
+            return each
+    return None
 
 
 def patch(undo: ExitStack, owner: Any, name: str, value: Any) -> None:

@@ -37,9 +37,13 @@ class Trial:
         self._rows = np.arange(envs.count if self._is_batch else 1)
         self._state = LastingState(roots)
         self._steps: int | None = None  # how far the first episode got, which the others then go
-        self.seconds_per_step = 0.0
+        self._step_times: list[float] = []
         self.saw_an_end = False
         self.counters: list[str] = []
+
+    @property
+    def seconds_per_step(self) -> float:
+        return float(np.median(self._step_times or [0.0]))
 
     def play(self, seed: int) -> Array:
         """One episode in each environment: [steps, environments, figures], with zeros after its end.
@@ -54,6 +58,7 @@ class Trial:
         weights = np.random.default_rng(0).uniform(1, 2, obs.shape[1])
         playing, record, began, guard = started, list[Array](), time.monotonic(), self._guard
         while len(playing) and len(record) < (self._steps or min(envs.horizon or _MOST_STEPS, _MOST_STEPS)):
+            step_began = time.monotonic()
             t, noise = np.full(len(playing), len(record)), np.random.default_rng(len(record))
             masks = guard.masks(playing, obs, where := guard.where(playing, t))
             proposed = guard.neutral(len(playing), masks, noise if self._is_batch else None)
@@ -69,7 +74,7 @@ class Trial:
                 outcome.obs[~ended],
                 self.saw_an_end or bool(ended.any()),
             )
-            self.seconds_per_step = (time.monotonic() - began) / len(record)
+            self._step_times.append(time.monotonic() - step_began)
             if not self._steps and len(record) >= _FEWEST_STEPS and time.monotonic() - began > _SECONDS:
                 self._steps = len(record)
         return np.array(record)

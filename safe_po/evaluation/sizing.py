@@ -18,6 +18,7 @@ _RISKS = (0.02, 0.006, 0.003, 0.002, 0.002, 0.002, 0.001, 0.001, 0.001, 0.0005, 
 _EARLY_RISK, _EARLY_LOOKS, _FEWEST_EARLY = 0.0001, 10, 8
 AUTOMATIC_RISK, SECOND_TRY_RISK = 0.04, 0.01
 _SIMULATOR_STEPS, _FEWEST_ROUNDS, _MOST_ROUNDS = 10_000, 8, 400
+_SLOW_STEPS, _SLOW_SECONDS = 1000, 0.006  # in place of those steps, where each takes longer than this
 _MEMBERS_PER_STEP = 8  # so many members take about as long as one step of a simulator of arrays
 
 
@@ -30,7 +31,10 @@ class Look(NamedTuple):
 def rounds_to_trust(facts: EnvFacts) -> int:
     """The rounds that must agree before a simulator's episodes count one by one."""
     weight = max((facts.num_envs or 1) / _MEMBERS_PER_STEP, 1) if facts.has_members else 1
-    return min(max(round(_SIMULATOR_STEPS / weight / (facts.horizon or 1000)), _FEWEST_ROUNDS), _MOST_ROUNDS)
+    steps = min(
+        _SIMULATOR_STEPS / weight, _SLOW_STEPS if facts.seconds_per_step > _SLOW_SECONDS else math.inf
+    )
+    return min(max(round(steps / (facts.horizon or 1000)), _FEWEST_ROUNDS), _MOST_ROUNDS)
 
 
 def round_size(facts: EnvFacts, num_envs: int, episodes: int | str) -> int:

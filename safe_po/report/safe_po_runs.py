@@ -225,6 +225,8 @@ def _evaluation(folder: Path, verdicts: Verdicts, config: _Config, steps: int) -
             "the log was cut short or its numbers were rounded. Restore it."
         )
     evaluation = {mode: result for mode, (result, _) in verdicts.counted(steps).items()}
+    if len(evaluation) < 2:
+        raise InputError("It is unfinished: its evaluation was interrupted. `safe-po resume` finishes it.")
     judged = {each.name: (Limit.of(each), each.discount) for each in config.constraints}
     for result in evaluation.values():
         if {name: (Limit.of(cost), cost.discount) for name, cost in result.constraints.items()} != judged:

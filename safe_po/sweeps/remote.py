@@ -21,7 +21,15 @@ from safe_po.system.errors import SafePOError, SafePOWarning
 
 _SECONDS_BETWEEN_COPIES = 5.0
 # Read from the right and written from the left, so that no checkpoint is ever ahead of its logs.
-_ORDER = (files.CONFIG, *files.LOGS, files.CHECKPOINT, files.BEST_POLICY, files.POLICY, files.EVALUATION)
+_ORDER = (
+    files.CONFIG,
+    *files.LOGS,
+    files.CHECKPOINT,
+    files.BEST_POLICY,
+    files.POLICY,
+    files.DOUBT,
+    files.EVALUATION,
+)
 
 Copy = dict[str, tuple[int, bytes]]  # by file: where the content starts, and the content
 

@@ -57,7 +57,7 @@ class Simulator:
         stack.refuse_running_statistics(env)
         self.undo = undo  # closing it leaves the user's object as it was
         self.doubts: Doubts = {}
-        self.members = Members()
+        self.members = Members.of(self.layers[-1], undo, self.doubts)
         self.is_learning = np.zeros(self.count, bool)  # whose episodes may move a curriculum
         self._device: Any = None  # set if it speaks in torch's tensors
         # Gymnasium's TimeLimit counts for the whole batch, so the caller keeps that limit in its place.

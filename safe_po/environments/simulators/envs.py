@@ -23,6 +23,8 @@ from safe_po.system.errors import InputError
 from safe_po_envs.batch import Generators, Outcome
 from safe_po_envs.physics import compute_contact_forces, heard_divergence, physics_of
 
+RESETS_TO_TRY = 3  # that change nothing, before a simulator is taken to have no reset
+
 
 class SimulatorEnvs:
     """All its environments step together. One that is not in play takes a neutral action, and is ignored."""
@@ -54,6 +56,8 @@ class SimulatorEnvs:
         self._masks: Callable[[], list[Any]] = list  # those in info, read only if they are asked for
         self.clock, self.last_steps = EpisodeClock(simulator), LastSteps(simulator, self._layout)
         self.audit: CostAudit | None = None
+        self._start_obs: Array | None = None  # of the latest reset
+        self._resets_in_vain = 0.0
 
     def prepare(self, has_functions: bool, cost_keys: Sequence[str]) -> None:
         """Get ready for cost functions, and for the costs that are read from info."""
@@ -123,14 +127,23 @@ class SimulatorEnvs:
         return physics_of(members[index].unwrapped) if members else (None, None, None)
 
     def _reset(self, seed: int) -> None:
-        simulator = self.simulator
+        simulator, before, last_start = self.simulator, self._obs, self._start_obs
         self._take_reset(seed)
+        self._start_obs = self._obs
+        if last_start is not None and not (simulator.members.exist or np.array_equal(before, last_start)):
+            # Some have a `reset` that only shows the observations.
+            self._resets_in_vain += 1 if np.array_equal(before, self._obs) else -np.inf
+            simulator.can_reset &= self._resets_in_vain < RESETS_TO_TRY
         if simulator.needs_trial_step:
             simulator.take_trial_step(self.idle_actions(np.arange(self.count)))
             self._take_reset(seed)
         if self.audit:
             self.audit.clear()
-        self._ready = self.clock.restart() & (self._ready | simulator.can_reset)
+        self._ready = (
+            self.clock.restart()
+            if simulator.can_reset
+            else self.clock.begin(self._ready & (self.clock.t == 0))
+        )
         self._ended[:] = self._in_play[:] = self._is_abandoned = False
 
     def _take_reset(self, seed: int) -> None:

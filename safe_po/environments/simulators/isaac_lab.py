@@ -41,6 +41,12 @@ class IsaacLab(RslRl):
     def suits(cls, layers: list[Any]) -> bool:
         return _is_isaac_lab(layers[-1])
 
+    def reset(self, seed: int) -> Any:
+        for layer in self.layers:
+            if "_reset_once" in vars(layer):  # skrl's wrapper, which otherwise resets only the first time
+                layer._reset_once, layer._seed = True, seed
+        return super().reset(seed)
+
     def _connect(self) -> None:
         connect(self)
 

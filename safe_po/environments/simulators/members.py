@@ -11,7 +11,7 @@ import gymnasium
 import mujoco
 import numpy as np
 
-from safe_po.environments import faults, stack
+from safe_po.environments import doubts, faults, stack
 from safe_po.environments.adapter import MASK_METHOD, call, has_mask_method
 from safe_po.environments.inspection import LastingState, parts_of
 from safe_po.ops import Array
@@ -38,26 +38,28 @@ class Members:
         )
 
     @classmethod
-    def here(cls, envs: Sequence[Any], undo: ExitStack) -> "Members":
-        watches = [_Watch(env) for env in envs]
-        undo.callback(ask := lambda *question: [watch(*question) for watch in watches], "release")
-        return cls(ask, envs)
-
-    @classmethod
-    def elsewhere(
-        cls, set_attr: Callable[[str, Any], None], call_all: Callable[..., Sequence[Any]], undo: ExitStack
-    ) -> "Members | None":
-        """Through the two methods by which a vector reaches its workers. None if a watch finds no member."""
-        set_attr(_WATCH, _Watch())
-        if not all(call_all(_WATCH, "is_attached")):
-            return None
+    def of(cls, vector: Any, undo: ExitStack, found: doubts.Doubts) -> "Members":
+        """Put a watch on each member of a Gymnasium or Stable-Baselines3 vector, until `undo` is closed."""
+        local = getattr(vector, "envs", None)
+        if isinstance(local, list) and local and all(isinstance(each, gymnasium.Env) for each in local):
+            watches = [_Watch(env) for env in local]
+            undo.callback(ask := lambda *question: [watch(*question) for watch in watches], "release")
+            return cls(ask, local)
+        is_gymnasiums = isinstance(vector, gymnasium.vector.AsyncVectorEnv)
+        if not (is_gymnasiums or (hasattr(vector, "remotes") and hasattr(vector, "env_method"))):
+            return cls()
+        call("set_attr", vector.set_attr, _WATCH, _Watch())
+        ask_workers = partial(call, "call", vector.call if is_gymnasiums else vector.env_method, _WATCH)
 
         def release() -> None:
-            with suppress(Exception):  # the workers may be gone
-                call_all(_WATCH, "release")
+            with suppress(InputError):  # the workers may be gone
+                ask_workers("release")
 
         undo.callback(release)
-        return cls(partial(call, "call", call_all, _WATCH))
+        if all(ask_workers("is_attached")):
+            return cls(ask_workers)
+        found["members"] = doubts.MEMBERS_UNSEEN
+        return cls()
 
     def ask(self, *question: Any) -> Sequence[Any]:
         answers = self._ask(*question)

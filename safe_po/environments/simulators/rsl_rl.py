@@ -58,7 +58,7 @@ class RslRl(Simulator):
         else:
             if callable(seeder := self.find("seed")):
                 call("seed", seeder, seed)
-            result = call("reset", env.reset) if self.can_reset else None
+            result = call("reset", env.reset) if callable(getattr(env, "reset", None)) else None
             if result is None:
                 result = call("get_observations", self.find("get_observations"))
         if not isinstance(result, tuple):

@@ -5,15 +5,14 @@ from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from typing import Any
 
-import gymnasium
 import numpy as np
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
 
-from safe_po.environments import doubts, stack
+from safe_po.environments import stack
 from safe_po.environments.adapter import MASK_METHOD, call
 from safe_po.environments.simulators.base import Result, Simulator, layer_from, values_of
 from safe_po.environments.simulators.infos import host, is_listed, per_env
-from safe_po.environments.simulators.members import Members
+from safe_po.environments.simulators.reset_hook import hook_resets
 from safe_po.ops import Array
 from safe_po.system.errors import InputError
 
@@ -49,8 +48,8 @@ class GymnasiumVector(Simulator):
         if isinstance(base, AsyncVectorEnv):
             # Without shared memory, its workers keep a pending autoreset through a reset. A step uses it up.
             self.needs_trial_step = self.mode is AutoresetMode.NEXT_STEP and not base.shared_memory
-        _watch_members(self, base, "call" if isinstance(base, AsyncVectorEnv) else None)
         self._last_obs: Any = None
+        hook_resets(self)
 
     @classmethod
     def suits(cls, layers: list[Any]) -> bool:
@@ -118,7 +117,6 @@ class StableBaselines(Simulator):
         super().__init__(env, undo)
         self.observation_space, self.action_space = env.observation_space, env.action_space
         base = self.layers[-1]
-        _watch_members(self, base, "env_method" if hasattr(base, "remotes") else None)
         with suppress(Exception):  # a VecEnv need not answer for its members
             if not self.members.exist and base.has_attr(MASK_METHOD):
                 self.members.mask_method = lambda: base.env_method(MASK_METHOD)  # type: ignore[assignment]
@@ -147,19 +145,6 @@ class StableBaselines(Simulator):
         if is_listed(infos) and len(infos) == self.count:
             is_cut[done] = [infos[row].get("TimeLimit.truncated", False) for row in np.flatnonzero(done)]
         return obs, rewards, done & ~is_cut, is_cut, infos
-
-
-def _watch_members(simulator: Simulator, base: Any, remote_call: str | None) -> None:
-    """`remote_call` names the method by which `base` calls its members in other processes."""
-    local = getattr(base, "envs", None)
-    if isinstance(local, list) and local and all(isinstance(each, gymnasium.Env) for each in local):
-        simulator.members = Members.here(local, simulator.undo)
-    elif remote_call and (
-        found := Members.elsewhere(base.set_attr, getattr(base, remote_call), simulator.undo)
-    ):
-        simulator.members = found
-    elif remote_call:
-        simulator.doubts["members"] = doubts.MEMBERS_UNSEEN
 
 
 def _leaves(obs: Any) -> list[Any]:
