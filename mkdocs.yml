@@ -33,6 +33,7 @@ nav:
       - limits.md
       - environments.md
       - simulators.md
+      - checking.md
   - Be safe from the first step:
       - shields.md
       - controller.md

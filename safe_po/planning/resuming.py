@@ -80,8 +80,8 @@ def _plan_continued(folder: Path, stored: Options, options: Options, facts: EnvF
         folder, stored, fresh | {"init": _stored_init(init) if init else stored.get("init")}
     )
     config = stored | {key: fresh[key] for key in (*_MAY_CHANGE, "format_version", "sources")}
-    if (earlier := code_digest(stored.get("sources", fresh["sources"]))) != code_digest(fresh["sources"]):
-        config["earlier_code"] = earlier[:8]  # which keeps it apart from runs that had this code throughout
+    if _has_other_code(stored, fresh):
+        config["earlier_code"] = code_digest(stored["sources"])[:8]  # reports keep it apart by this
     if fresh["files"].keys() - stored["files"].keys():  # the code has moved
         config |= {key: fresh[key] for key in (*_CODE, "constraints", "files")}
     plan = replace(plan, existing="continue", kept_config=config)
@@ -162,6 +162,16 @@ def _wherever(value: Any) -> Any:
     return references.short_name(value) if isinstance(value, str) else value
 
 
+def _has_other_code(stored: Options, fresh: Options) -> bool:
+    then, now = (
+        {(role, digest) for role, files in config.get("sources", {}).items() for digest in files.values()}
+        for config in (stored, fresh)
+    )
+    return (
+        then != now if stored["format_version"] >= 3 else not then <= now
+    )  # earlier formats hashed fewer files
+
+
 def _warn_of_changes(stored: Options, fresh: Options) -> None:
     before = {references.short_name(reference): digest for reference, digest in stored["files"].items()}
     changed = [
@@ -169,11 +179,7 @@ def _warn_of_changes(stored: Options, fresh: Options) -> None:
         for reference, digest in fresh["files"].items()
         if before.get(references.short_name(reference), digest) != digest
     ]
-    if (
-        not changed
-        and "sources" in stored
-        and code_digest(stored["sources"]) != code_digest(fresh["sources"])
-    ):
+    if not changed and _has_other_code(stored, fresh):
         changed.append("the code of its environment, costs, shield or network")
     changed += [
         f"the version of {name}"

@@ -2,6 +2,7 @@
 
 import ast
 import hashlib
+import re
 import sys
 import sysconfig
 from collections.abc import Iterable, Iterator
@@ -19,6 +20,7 @@ Sources = dict[str, str]  # each file's hash, by its path
 MAX_BYTES = 100_000_000
 # A main script also holds the call that trains, so only its definitions and what they read are hashed.
 _DEFINITIONS = ":definitions"
+_MODEL = re.compile(r"[\w./\\: -]{1,200}\.(xml|urdf|usda?|ya?ml|toml)", re.IGNORECASE)
 _OURS = ("safe_po", "safe_po_envs")
 
 
@@ -32,6 +34,7 @@ def sources_of(code: Iterable[Any]) -> Sources:
             found[file] = suffix
             if file.suffix == ".py" and not _is_installed(file):
                 waiting += ((module, "") for module in _imported(file) if not _is_installed(module))
+                waiting += ((model, "") for model in _models_named_in(file))
     names = sorted(f"{paths.at_home(file)}{suffix}" for file, suffix in found.items())
     return {name: digest for name in names if (digest := present_hash(name))}
 
@@ -98,6 +101,13 @@ def _imported(file: Path) -> Iterator[Path]:
             search = list(spec.submodule_search_locations or ()) if spec else []
 
 
+def _models_named_in(file: Path) -> Iterator[Path]:
+    """Where the model and settings files may be whose names stand in its code."""
+    for node in ast.walk(_parsed(file.read_bytes())):
+        if isinstance(node, ast.Constant) and isinstance(node.value, str) and _MODEL.fullmatch(node.value):
+            yield from (folder / node.value for folder in (file.parent, Path()))
+
+
 @lru_cache(1000)
 def _imports(source: bytes) -> list[tuple[int, str]]:
     """Each name that may be a module, with its number of leading dots."""
@@ -128,6 +138,7 @@ def _definitions(source: bytes) -> bytes:
     return "\n".join(map(ast.unparse, nodes)).encode()
 
 
+@lru_cache(100)
 def _parsed(source: bytes) -> ast.Module:
     try:
         return ast.parse(source)

@@ -259,3 +259,11 @@ def test_a_peak_and_the_mean_of_the_peaks_each_have_their_name():
     peaks = result.metrics["max:cost"].values
     assert f"highest peak {max(peaks):.5g}; mean of the episodes' peaks {np.mean(peaks):.5g}" in str(result)
     assert result.to_dict()["metrics"]["max:cost"]["highest"] == max(peaks)
+
+
+def test_an_edit_to_a_model_file_puts_the_verdict_out_of_date():
+    Path("arm.xml").write_text("<mujoco/>")
+    Path("arm.py").write_text("from toys import Reach\nclass Arm(Reach):\n    model_file = 'arm.xml'\n")
+    assert "limit 9 MET" in str(quick("run", env="arm.py:Arm", limit=9, eval_episodes=32))
+    Path("arm.xml").write_text("<mujoco model='longer'/>")
+    assert "Out of date: arm.xml" in str(safe_po.load_run("run"))
