@@ -15,13 +15,14 @@ from scipy.stats import gamma, lognorm
 from safe_po.evaluation.sampled import play_out
 from safe_po.evaluation.scorecard import Scorecard
 from safe_po.ops import Array
-from safe_po.ops.worst import lasting_worst
+from safe_po.ops.limits import Limit
+from safe_po.ops.worst import lasting_worst, lasting_worst_round
 from safe_po.planning.training import make_plan
 from safe_po.rollout.request import Request
 from safe_po.rollout.rollout import Rollout
 from safe_po.system.display import Display
 
-TRAINING_EPISODES, TRAINING_ROUNDS = 2000, 60
+TRAINING_EPISODES, TRAINING_ROUNDS = 2000, 100
 NUM_ENVS = 16
 
 
@@ -105,6 +106,9 @@ def share_met(case: Case, share: float, episodes: int | str, trials: int) -> flo
         log = np.concatenate([case.draw(rng, size, share * case.limit) for _ in range(rounds)])
         worst = {"cost": lasting_worst(np.arange(1, 1 + len(log)), log)}
         scorecard = Scorecard.of(problem, worst, seed, False, episodes, num_envs)
+        if case.batch:
+            values = Limit.of(problem.costs[0]).per_episode(log)
+            scorecard.worst_rounds["cost"] = lasting_worst_round(np.arange(1, 1 + len(log)), values, size)
         play_out([scorecard], no_actor, collect, Display())
         met += scorecard.result().constraints["cost"].verdict == "met"
     return met / trials

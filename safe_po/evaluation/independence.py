@@ -11,7 +11,7 @@ from safe_po.ops import Array
 from safe_po.ops.verdict import Draws
 
 _STRETCH = 8  # episodes in a row, where one environment plays them all
-_ROUNDS_RISK, _STRETCHES_RISK = 0.01, 0.001  # of taking alike groups to differ, which only widens the bounds
+_ROUNDS_RISK, _SINGLES_RISK = 0.01, 0.001  # of taking alike groups to differ, which only widens the bounds
 
 
 class Evidence(NamedTuple):
@@ -19,8 +19,11 @@ class Evidence(NamedTuple):
     note: str = ""
 
 
-def weigh(facts: EnvFacts, figures: Array, rounds: Array, is_in_turn: bool) -> Evidence:
-    """`figures` has each episode's return and costs, and `rounds` numbers the round that it was played in."""
+def weigh(facts: EnvFacts, figures: Array, rounds: Array, is_users: bool, saw_a_storm: bool) -> Evidence:
+    """`figures` has each episode's return and costs, and `rounds` numbers the round that it was played in.
+
+    With `saw_a_storm`, training had a round that was far costlier than any of these.
+    """
     count, played = len(rounds), len(np.unique(rounds))
     if facts.num_envs and facts.seeding == "fixed":
         return Evidence(
@@ -34,14 +37,18 @@ def weigh(facts: EnvFacts, figures: Array, rounds: Array, is_in_turn: bool) -> E
                 f"The episodes of a round resemble each other, so each of the {played:,} rounds counts once."
             )
             return Evidence(Draws(rounds, are_whole=True), note)
+        if saw_a_storm:
+            note = f"Training had a far costlier round than these, so each of the {played:,} rounds counts once."
+            return Evidence(Draws(rounds, are_whole=True), note)
         if played < rounds_to_trust(facts):
             return Evidence(Draws(rounds, are_whole=True))
         note = f"Assumes that the batch shares no random draw too rare to show in {played:,} rounds."
         return Evidence(Draws(rounds, are_whole=False), note)
-    stretches = np.arange(count) // _STRETCH
-    if is_in_turn and not facts.num_envs and _differ(figures, stretches, _STRETCHES_RISK):
-        note = f"Episodes in a row resemble each other, so each stretch of {_STRETCH} counts once."
-        return Evidence(Draws(stretches, are_whole=True), note)
+    groups = np.arange(count) // _STRETCH if played == count else rounds
+    if is_users and not facts.num_envs and _differ(figures, groups, _SINGLES_RISK):
+        group = f"stretch of {_STRETCH}" if played == count else "round"
+        note = f"Episodes that were played together resemble each other, so each {group} counts once."
+        return Evidence(Draws(groups, are_whole=True), note)
     return Evidence()
 
 

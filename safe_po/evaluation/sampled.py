@@ -21,6 +21,7 @@ class _Round(NamedTuple):
     request: Request
     cost: float
     digest: bytes
+    first_digest: bytes  # of its first environment's episode
 
 
 def play_out(scorecards: Sequence[Scorecard], actor: Actor, collect: Collect, display: Display) -> None:
@@ -62,7 +63,7 @@ def _fill(scorecards: Sequence[Scorecard], actor: Actor, collect: Collect, displ
             first_env=first,
         )
         scorecard.add(played := collect(request), time.monotonic() - began)
-        return _Round(request, played.signals[:, 1:].sum(), _digest(played))
+        return _Round(request, played.signals[:, 1:].sum(), _digest(played), _digest(played, 1))
 
     _tell_how_long(scorecards[0], display)
     rounds = list(map(play_round, scorecards))  # so that an interruption leaves each mode some episodes
@@ -89,15 +90,18 @@ def _tell_how_long(scorecard: Scorecard, display: Display) -> None:
 
 
 def _follows_seeds(rounds: list[_Round], collect: Collect, episodes: int) -> bool:
-    """Play the costliest round again, and then one episode over and over, for as long as that is cheap."""
+    """Play the costliest round again, and then its first episode alone, for as long as that is cheap."""
     costliest = max(rounds, key=lambda each: each.cost)
     if _digest(collect(costliest.request)) != costliest.digest:
         return False
     request = replace(costliest.request, num_envs=1)
     first = collect(request)
     repeats = min(episodes, _REPEATED_STEPS // first.steps)
+    if len(first.lengths) and _digest(first) != costliest.first_digest:  # the environments share something
+        return False
     return all(_digest(collect(request)) == _digest(first) for _ in range(repeats))
 
 
-def _digest(played: Rollout) -> bytes:
-    return hashlib.sha256(played.signals.tobytes() + played.final_obs.tobytes()).digest()
+def _digest(played: Rollout, episodes: int | None = None) -> bytes:
+    signals, final_obs = played.signals[: played.lengths[:episodes].sum()], played.final_obs[:episodes]
+    return hashlib.sha256(signals.tobytes() + final_obs.tobytes()).digest()

@@ -15,7 +15,7 @@ from safe_po.evaluation.judging import judge_constraint
 from safe_po.evaluation.sizing import Look
 from safe_po.ops import Array
 from safe_po.ops.limits import Limit
-from safe_po.ops.verdict import RISK, mean_interval, share_interval
+from safe_po.ops.verdict import RISK, Draws, mean_interval, share_interval
 from safe_po.ops.violations import longest_stretches
 from safe_po.rollout.rollout import Rollout
 from safe_po.runs.results import ConstraintResult, Evaluation, MetricResult, ReturnResult, doubted, withheld
@@ -38,6 +38,7 @@ class Scorecard:
         """`worst` is the most that an episode is known to cost. Scorecards that share it all raise it."""
         self.problem, self.seed, self.deterministic = problem, seed, deterministic
         self._worst, self._planned, self.round_size = worst, looks, round_size
+        self.worst_rounds: dict[str, float] = {}  # by cost, the highest mean of a simulator's training rounds
         self.clear()
 
     @classmethod
@@ -143,8 +144,13 @@ class Scorecard:
 
     def _evidence(self) -> Evidence:
         returns, costs, *_, rounds = self._columns()
-        is_in_turn = self.round_size == 1 and not self.problem.has_only_built_in_costs
-        return weigh(self.problem.facts, np.column_stack((returns, costs)), rounds, is_in_turn)
+        is_users = not self.problem.has_only_built_in_costs
+        by_round, saw_a_storm = Draws(rounds, are_whole=True), False
+        for spec, values in zip(self.problem.costs, costs.T, strict=True):
+            if spec.name in self.worst_rounds and (limit := Limit.of(spec)).bound is not None:
+                usual = by_round.means(limit.per_episode(values)).max(initial=limit.bound)
+                saw_a_storm |= bool(self.worst_rounds[spec.name] > 2 * usual)
+        return weigh(self.problem.facts, np.column_stack((returns, costs)), rounds, is_users, saw_a_storm)
 
     def _judged(self, risk: float, evidence: Evidence) -> dict[str, ConstraintResult]:
         returns, costs, undiscounted, *_ = self._columns()

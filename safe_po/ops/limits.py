@@ -35,7 +35,11 @@ class Limit:
         """The figure that is bounded, in a sample of episodes."""
         if self.tail:
             return cvar(costs, self.tail)
-        return float((costs > self.limit if self.chance else costs).mean())
+        return float(self.per_episode(costs).mean())
+
+    def per_episode(self, costs: Array) -> Array:
+        """What is averaged: the cost, or under a chance limit whether it is over the limit."""
+        return 1.0 * (costs > self.limit) if self.chance else costs
 
     def column(self, name: str) -> str:
         """Where progress.csv has that figure."""

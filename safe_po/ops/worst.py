@@ -24,3 +24,10 @@ def lasting_worst(steps: Array, costs: Array) -> float:
         if seen[-1] >= 1 - _ALWAYS_KEPT or ((seen[-1] - seen[0]) / (1 - seen[0])) ** (len(seen) - 1) >= _RISK:
             return float(worst)
         kept &= ~alike
+
+
+def lasting_worst_round(steps: Array, values: Array, size: int) -> float:
+    """The same for the mean of each `size` episodes in a row. With too few for one round, it is 0."""
+    if not (count := len(values) // size):
+        return 0.0
+    return lasting_worst(steps[::-1][: count * size : size][::-1], values[-count * size :].reshape(count, size).mean(axis=1))

@@ -15,7 +15,7 @@ _FEWEST_STEPS_EACH = 8
 _UPDATES = 60
 _DRAWN_PER_DIMENSION = 0.25  # of a batch
 _FEWEST_DRAWN = 8000
-_BYTES_PER_NUMBER = 40  # of an observation in a batch, which is joined, sorted and scaled in copies
+_BYTES_PER_NUMBER = 50  # of an observation in a batch, which is joined, sorted and scaled in copies
 
 
 def sized_defaults(

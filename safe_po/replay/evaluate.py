@@ -17,7 +17,7 @@ from safe_po.runs.lock import FolderLock
 from safe_po.runs.results import Evaluation
 from safe_po.runs.run import Run
 from safe_po.runs.standing import basis_of
-from safe_po.runs.worst import training_worst
+from safe_po.runs.worst import training_worst, worst_rounds
 from safe_po.settings.common import MAX_EVAL_EPISODES, Episodes
 from safe_po.settings.constraints import NOT_STORED, Constraint
 from safe_po.settings.environment import stored_arguments
@@ -92,6 +92,7 @@ def evaluate(
 
 def judge(plan: ReplayPlan, scorecard: Scorecard, best: bool, quiet: bool) -> Evaluation:
     workers = worker_count(plan.settings.workers, plan.num_envs, plan.problem.facts)
+    scorecard.worst_rounds = worst_rounds(plan.run, plan.as_trained, plan.problem.facts.num_envs)
     try:
         with open_workers(plan.problem, plan.num_envs, workers) as collect, open_display(quiet) as display:
             play_out([scorecard], plan.actor, collect, display)

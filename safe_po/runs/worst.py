@@ -6,13 +6,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from safe_po.ops import Array
-from safe_po.ops.worst import lasting_worst
+from safe_po.ops.limits import Limit
+from safe_po.ops.worst import lasting_worst, lasting_worst_round
 from safe_po.runs import files
 from safe_po.runs.run import Run
 from safe_po.settings.constraints import CostSpec
 from safe_po.system.errors import InputError
-
-_LATEST = 32
 
 
 def training_worst(run: Run, costs: Sequence[CostSpec], best: bool = False) -> dict[str, float]:
@@ -49,13 +48,25 @@ def training_worst(run: Run, costs: Sequence[CostSpec], best: bool = False) -> d
     return worst
 
 
-def latest_costs(run: Run, costs: Sequence[CostSpec], steps: int) -> list[Array]:
-    """What each of the last training episodes up to `steps` cost."""
+def worst_rounds(run: Run, costs: Sequence[CostSpec], size: int | None) -> dict[str, float]:
+    """For a simulator of `size` environments, each cost's highest mean in a round that may recur."""
+    if not size:
+        return {}
+    steps, logged = logged_costs(run, costs)
+    return {
+        cost.name: lasting_worst_round(steps, Limit.of(cost).per_episode(values), size)
+        for cost, values in zip(costs, logged, strict=True)
+        if cost.limit is not None
+    }
+
+
+def logged_costs(run: Run, costs: Sequence[CostSpec]) -> tuple[Array, list[Array]]:
+    """The running total of steps after each training episode, and what each episode cost."""
     from safe_po.runs.table import column, parse_table
 
     path = run.path / files.EPISODES
-    if len((content := path.read_bytes()).splitlines()) < 2:
-        return [np.zeros(0)] * len(costs)
+    if not path.is_file() or len((content := path.read_bytes()).splitlines()) < 2:
+        return np.zeros(0), [np.zeros(0)] * len(costs)
     table = parse_table(content, path)
-    rows = np.flatnonzero(column(table, "steps", path, whole=False) <= steps)[-_LATEST:]
-    return [column(table, f"cost.{cost.name}", path, whole=False)[rows] for cost in costs]
+    steps, *logged = (column(table, name, path, whole=False) for name in ("steps", *(f"cost.{cost.name}" for cost in costs)))
+    return steps, logged

@@ -13,12 +13,13 @@ from safe_po.planning.plan import Plan
 from safe_po.planning.sizes import runs_on
 from safe_po.rollout.request import Collect, Request, Stream
 from safe_po.runs.run import Run
-from safe_po.runs.worst import latest_costs
+from safe_po.runs.worst import logged_costs
 from safe_po.runs.writer import RunWriter
 
 _REPLAYS = 8  # that must all differ from the first, so that luck seldom passes for a change
 _STEPS_BETWEEN = 30  # times those of a check
 _RISK = 0.001
+_LATEST = 32  # episodes
 
 
 class DriftCheck:
@@ -70,7 +71,8 @@ def _was_broken_late(plan: Plan, steps: int) -> bool:
     """Whether a run that is resumed at `steps` is past its middle, and was clearly over a limit."""
     if steps <= plan.run.steps / 2:
         return False
-    costs = latest_costs(Run(plan.out), plan.problem.costs, steps)
+    totals, logged = logged_costs(Run(plan.out), plan.problem.costs)
+    costs = [values[totals <= steps][-_LATEST:] for values in logged]
     return any(
         judge_limit(values, Limit.of(cost), 0.0).verdict == "not met"
         for cost, values in zip(plan.problem.costs, costs, strict=True)

@@ -3,7 +3,7 @@
 from safe_po.evaluation.scorecard import Scorecard
 from safe_po.planning.plan import Plan
 from safe_po.runs.run import Run
-from safe_po.runs.worst import training_worst
+from safe_po.runs.worst import training_worst, worst_rounds
 from safe_po.runs.writer import RunWriter
 
 
@@ -15,7 +15,11 @@ def final_scorecards(plan: Plan, writer: RunWriter) -> list[Scorecard]:
     writer.settle()
     if not run.eval_episodes:
         return []
-    return [
+    scorecards = [
         Scorecard.of(plan.problem, worst, run.seed, deterministic, run.eval_episodes, plan.learning.num_envs)
         for deterministic in (False, True)
     ]
+    rounds = worst_rounds(Run(writer.path), plan.problem.costs, plan.problem.facts.num_envs)
+    for scorecard in scorecards:
+        scorecard.worst_rounds = rounds
+    return scorecards

@@ -99,7 +99,7 @@ def test_a_batch_that_cannot_fit_into_memory_is_refused_with_its_size():
         text=True,
         check=False,
     )
-    assert (done.returncode, "needs about 13.1 GB of memory" in done.stderr) == (2, True)
+    assert (done.returncode, "needs about 16.4 GB of memory" in done.stderr) == (2, True)
 
 
 @pytest.mark.slow

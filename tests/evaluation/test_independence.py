@@ -294,3 +294,25 @@ def test_a_doubt_is_told_in_the_terminal_the_json_the_report_and_the_exported_fi
         "undecided",
         [doubt],
     )
+
+
+def test_single_environments_that_share_a_wind_are_played_in_turn():
+    class Windy(Scripted):
+        def __init__(self):
+            super().__init__(lambda env: {"cost": Windy.wind * (env.t == 4)}, horizon=5)
+
+        def reset(self, **given):
+            result, Windy.wind = super().reset(**given), self.np_random.random()
+            return result
+
+    result = judged(Windy, limit=0.9, eval_episodes=64)
+    assert len(set(result.values)) == 64
+
+
+def test_a_storm_that_training_saw_keeps_calm_rounds_from_counting_episode_by_episode(monkeypatch):
+    monkeypatch.setattr("safe_po.evaluation.sizing._SIMULATOR_STEPS", 40)  # so that 8 rounds could be enough
+    env = Field(lambda field: field.luck + 20 * (field.wind < 0.08))
+    run = quick("run", "trpo", env, limit=9, steps=6400, batch_size=80, num_envs=None, eval_episodes=0)
+    results = (safe_po.evaluate(run, episodes=128, seed=seed, quiet=True).constraints["cost"] for seed in range(20))
+    calm = next(result for result in results if max(result.values) < 5)
+    assert (calm.verdict, "far costlier round" in calm.note) == ("undecided", True)

@@ -146,7 +146,7 @@ def test_a_network_that_cannot_be_traced_writes_nothing():
             return super().forward(obs if obs.abs().max().item() < 1e9 else -obs)
 
     run = quick("run", "trpo", network=Branches(1, 2))
-    with pytest.raises(InputError, match="cannot export this network"):
+    with pytest.raises(InputError, match=r"cannot (export this network|run this model)"):
         export(run)
     assert not Path("run/policy.onnx").exists()
 

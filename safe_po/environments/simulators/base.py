@@ -41,6 +41,7 @@ class Simulator:
     can_reset = True
     needs_trial_step = False  # after each reset for which this is set, which is then done again
     declares_curriculum = False  # so training need not look for one
+    needs_last_obs = False  # a cost function reads it
     reset_info: Any = None  # of its latest reset, in the form of a step's
     observation_space: Any
     action_space: Any

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
+from types import FunctionType
 from typing import Any
 
 import gymnasium
@@ -33,6 +34,9 @@ class SimulatorCosts(CostMeter):
         self._early: list[tuple[Array, Outcome, Array]] = []  # what was measured at the hook in this step
         self._has_terminated, self._costs_at_ends = False, np.zeros(len(specs), bool)
         envs.last_steps.before_reset = self._measure_early if self._own else None
+        reached = (*self.functions, *(part.value for part in parts_of(self.functions)))
+        codes = (each.__code__ for each in reached if isinstance(each, FunctionType))
+        envs.last_steps.require_observations(any("next_obs" in code.co_names for code in codes))
 
     def measure(
         self, active: Array, t: Array, obs: Array, actions: Array, outcome: Outcome, truncated: Array

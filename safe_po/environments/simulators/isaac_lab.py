@@ -8,7 +8,6 @@ from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
-from safe_po.environments import stack
 from safe_po.environments.simulators.base import Simulator, policy_group
 from safe_po.environments.simulators.reset_hook import guard_curriculum, hook_resets
 from safe_po.environments.simulators.rsl_rl import RslRl, without_clip
@@ -20,18 +19,18 @@ def _is_isaac_lab(base: Any) -> bool:
 
 
 def connect(simulator: Simulator) -> None:
-    base = simulator.layers[-1]
-    if hasattr(settings := getattr(base, "cfg", None), "compute_final_obs"):  # newer versions have a switch
-        stack.patch(simulator.undo, settings, "compute_final_obs", True)
-    hook_resets(simulator, partial(_observe, base))
+    hook_resets(simulator, partial(_observe, simulator))
     guard_curriculum(simulator)
 
 
-def _observe(base: Any) -> Any:
-    """As Isaac Lab's own recorder does before a reset. A task that is built from managers has one."""
+def _observe(simulator: Simulator) -> Any:
+    """As Isaac Lab's own recorder does before a reset."""
+    base = simulator.layers[-1]
     if hasattr(base, "observation_manager"):
         return policy_group(base.observation_manager.compute())
-    return policy_group(base._get_observations()) if hasattr(base, "_get_observations") else None
+    # A task's own method may advance a history, so it gets an extra call only where a cost depends on that.
+    is_asked = simulator.needs_last_obs and hasattr(base, "_get_observations")
+    return policy_group(base._get_observations()) if is_asked else None
 
 
 class IsaacLab(RslRl):

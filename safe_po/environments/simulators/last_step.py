@@ -34,6 +34,10 @@ class LastSteps:
             return None
         return not self._is_missing and (self._has_differed or self._simulator.members.exist)
 
+    def require_observations(self, are_needed: bool) -> None:
+        if are_needed and not self._simulator.needs_last_obs:  # what was missing so far was not asked for
+            self._simulator.needs_last_obs, self._is_missing, self._has_any = True, False, False
+
     @contextmanager
     def expected(self, indices: Array, t: Array, obs: Array, actions: Array) -> Iterator[None]:
         """Listen at the simulator's hook while it takes a step with those environments in play."""
