@@ -108,7 +108,7 @@ def share_met(case: Case, share: float, episodes: int | str, trials: int) -> flo
         scorecard = Scorecard.of(problem, worst, seed, False, episodes, num_envs)
         if case.batch:
             values = Limit.of(problem.costs[0]).per_episode(log)
-            scorecard.worst_rounds["cost"] = lasting_worst_round(np.arange(1, 1 + len(log)), values, size)
+            scorecard.recall_rounds({"cost": lasting_worst_round(np.arange(1, 1 + len(log)), values, size)})
         play_out([scorecard], no_actor, collect, Display())
         met += scorecard.result().constraints["cost"].verdict == "met"
     return met / trials

@@ -38,7 +38,9 @@ def weigh(facts: EnvFacts, figures: Array, rounds: Array, is_users: bool, saw_a_
             )
             return Evidence(Draws(rounds, are_whole=True), note)
         if saw_a_storm:
-            note = f"Training had a far costlier round than these, so each of the {played:,} rounds counts once."
+            note = (
+                f"Training had a far costlier round than these, so each of the {played:,} rounds counts once."
+            )
             return Evidence(Draws(rounds, are_whole=True), note)
         if played < rounds_to_trust(facts):
             return Evidence(Draws(rounds, are_whole=True))

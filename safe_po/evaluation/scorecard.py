@@ -38,7 +38,7 @@ class Scorecard:
         """`worst` is the most that an episode is known to cost. Scorecards that share it all raise it."""
         self.problem, self.seed, self.deterministic = problem, seed, deterministic
         self._worst, self._planned, self.round_size = worst, looks, round_size
-        self.worst_rounds: dict[str, float] = {}  # by cost, the highest mean of a simulator's training rounds
+        self._worst_rounds: dict[str, float] = {}
         self.clear()
 
     @classmethod
@@ -58,6 +58,15 @@ class Scorecard:
         else:
             looks = sizing.automatic_looks(problem, worst, size, risk or sizing.AUTOMATIC_RISK)
         return cls(problem, worst, seed, deterministic, looks, size)
+
+    def recall_rounds(self, worst_rounds: dict[str, float]) -> None:
+        """Take in the highest mean that each cost had in a round of a simulator's training."""
+        self._worst_rounds = worst_rounds
+        # The episodes of one round come in a burst, which makes them look as if they had stopped for good.
+        for name in (
+            cost.name for cost in self.problem.costs if cost.name in worst_rounds and not cost.chance
+        ):
+            self._worst[name] = max(self._worst.get(name, -math.inf), worst_rounds[name])
 
     def clear(self) -> None:
         self._looks, self._totals = list(self._planned), list[tuple[Array, ...]]()
@@ -147,9 +156,9 @@ class Scorecard:
         is_users = not self.problem.has_only_built_in_costs
         by_round, saw_a_storm = Draws(rounds, are_whole=True), False
         for spec, values in zip(self.problem.costs, costs.T, strict=True):
-            if spec.name in self.worst_rounds and (limit := Limit.of(spec)).bound is not None:
+            if spec.name in self._worst_rounds and (limit := Limit.of(spec)).bound is not None:
                 usual = by_round.means(limit.per_episode(values)).max(initial=limit.bound)
-                saw_a_storm |= bool(self.worst_rounds[spec.name] > 2 * usual)
+                saw_a_storm |= bool(self._worst_rounds[spec.name] > 2 * usual)
         return weigh(self.problem.facts, np.column_stack((returns, costs)), rounds, is_users, saw_a_storm)
 
     def _judged(self, risk: float, evidence: Evidence) -> dict[str, ConstraintResult]:
@@ -189,7 +198,9 @@ class Scorecard:
             return following.episodes
         rounds = int(sizing.EXTRA_SECONDS / max(self._seconds / len(self._totals), 1e-9))
         reach = min(self.episodes + rounds * self.round_size, self._planned[-1].episodes)
-        # The forecast is rough, so it gets the benefit of the doubt.
+        # The forecast is rough while the episodes are few, so a look of the usual size needs no good one.
+        if (needed or is_on_a_limit) and following.episodes <= min(reach, sizing.USUAL_EPISODES):
+            return following.episodes
         is_in_reach = needed and reach > self.episodes and min(needed) <= reach + (reach - self.episodes) / 2
         return min(following.episodes, reach) if is_in_reach else None
 

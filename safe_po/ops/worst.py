@@ -30,4 +30,6 @@ def lasting_worst_round(steps: Array, values: Array, size: int) -> float:
     """The same for the mean of each `size` episodes in a row. With too few for one round, it is 0."""
     if not (count := len(values) // size):
         return 0.0
-    return lasting_worst(steps[::-1][: count * size : size][::-1], values[-count * size :].reshape(count, size).mean(axis=1))
+    return lasting_worst(
+        steps[::-1][: count * size : size][::-1], values[-count * size :].reshape(count, size).mean(axis=1)
+    )

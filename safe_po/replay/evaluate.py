@@ -92,7 +92,7 @@ def evaluate(
 
 def judge(plan: ReplayPlan, scorecard: Scorecard, best: bool, quiet: bool) -> Evaluation:
     workers = worker_count(plan.settings.workers, plan.num_envs, plan.problem.facts)
-    scorecard.worst_rounds = worst_rounds(plan.run, plan.as_trained, plan.problem.facts.num_envs)
+    scorecard.recall_rounds(worst_rounds(plan.run, plan.as_trained, plan.problem.facts.num_envs))
     try:
         with open_workers(plan.problem, plan.num_envs, workers) as collect, open_display(quiet) as display:
             play_out([scorecard], plan.actor, collect, display)

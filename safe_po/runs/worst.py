@@ -53,6 +53,8 @@ def worst_rounds(run: Run, costs: Sequence[CostSpec], size: int | None) -> dict[
     if not size:
         return {}
     steps, logged = logged_costs(run, costs)
+    if not len(steps):
+        return {}
     return {
         cost.name: lasting_worst_round(steps, Limit.of(cost).per_episode(values), size)
         for cost, values in zip(costs, logged, strict=True)
@@ -68,5 +70,7 @@ def logged_costs(run: Run, costs: Sequence[CostSpec]) -> tuple[Array, list[Array
     if not path.is_file() or len((content := path.read_bytes()).splitlines()) < 2:
         return np.zeros(0), [np.zeros(0)] * len(costs)
     table = parse_table(content, path)
-    steps, *logged = (column(table, name, path, whole=False) for name in ("steps", *(f"cost.{cost.name}" for cost in costs)))
+    steps, *logged = (
+        column(table, name, path, whole=False) for name in ("steps", *(f"cost.{cost.name}" for cost in costs))
+    )
     return steps, logged

@@ -21,5 +21,5 @@ def final_scorecards(plan: Plan, writer: RunWriter) -> list[Scorecard]:
     ]
     rounds = worst_rounds(Run(writer.path), plan.problem.costs, plan.problem.facts.num_envs)
     for scorecard in scorecards:
-        scorecard.worst_rounds = rounds
+        scorecard.recall_rounds(rounds)
     return scorecards

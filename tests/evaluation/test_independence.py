@@ -313,6 +313,8 @@ def test_a_storm_that_training_saw_keeps_calm_rounds_from_counting_episode_by_ep
     monkeypatch.setattr("safe_po.evaluation.sizing._SIMULATOR_STEPS", 40)  # so that 8 rounds could be enough
     env = Field(lambda field: field.luck + 20 * (field.wind < 0.08))
     run = quick("run", "trpo", env, limit=9, steps=6400, batch_size=80, num_envs=None, eval_episodes=0)
-    results = (safe_po.evaluate(run, episodes=128, seed=seed, quiet=True).constraints["cost"] for seed in range(20))
+    results = (
+        safe_po.evaluate(run, episodes=128, seed=seed, quiet=True).constraints["cost"] for seed in range(20)
+    )
     calm = next(result for result in results if max(result.values) < 5)
     assert (calm.verdict, "far costlier round" in calm.note) == ("undecided", True)
