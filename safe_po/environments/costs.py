@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from safe_po.environments.batch_costs import batch_step, is_batch_cost
-from safe_po.environments.simulators.infos import per_env
+from safe_po.environments.infos import per_env
 from safe_po.environments.spaces import observation_layout
 from safe_po.ops import Array
 from safe_po.settings.constraints import OWN_COST, CostSpec

@@ -13,7 +13,7 @@ from gymnasium.vector import AutoresetMode
 from safe_po.environments import stack
 from safe_po.environments.adapter import MASK_METHOD
 from safe_po.environments.doubts import Doubts
-from safe_po.environments.simulators.infos import host, per_env
+from safe_po.environments.infos import host, per_env
 from safe_po.environments.simulators.members import Members
 from safe_po.ops import Array
 from safe_po.settings.common import MAX_SIMULATOR_ENVS

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from safe_po.environments import doubts, stack
+from safe_po.environments.infos import host
 from safe_po.environments.simulators.base import Ending, Simulator, tensor
-from safe_po.environments.simulators.infos import host
 
 RESET_METHODS = ("_reset_idx", "reset_idx")
 

@@ -10,8 +10,8 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, Vecto
 
 from safe_po.environments import stack
 from safe_po.environments.adapter import MASK_METHOD, call
+from safe_po.environments.infos import host, is_listed, per_env
 from safe_po.environments.simulators.base import Result, Simulator, layer_from, values_of
-from safe_po.environments.simulators.infos import host, is_listed, per_env
 from safe_po.environments.simulators.reset_hook import hook_resets
 from safe_po.ops import Array
 from safe_po.system.errors import InputError
