@@ -31,7 +31,7 @@ test-floors:
 	$(VENV)-floors/bin/python -m pip install --quiet --constraint $(VENV)-floors/floors.txt \
 		'.[onnx,ray,video,tensorboard,mlflow,wandb,safety-gymnasium]' hypothesis pytest pytest-xdist
 	$(VENV)-floors/bin/python -m pytest --numprocesses auto --maxprocesses 4 $(AT_THE_FLOORS) $(ARGS)
-AT_THE_FLOORS := tests/test_floors.py tests/exporting tests/evaluation tests/cli tests/runs/test_trackers.py -m "not slow"
+AT_THE_FLOORS := tests/test_floors.py tests/api/test_export.py tests/evaluation tests/cli tests/runs/test_trackers.py -m "not slow"
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -15,9 +15,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from safe_po.nets import critics
-from safe_po.nets.flat import flatten
+from safe_po.ops.clock import Clock
 from safe_po.planning.training import make_plan
+from safe_po.policies import critics
+from safe_po.policies.flat import flatten
 from safe_po.rollout.request import Request
 from safe_po.rollout.workers import open_workers
 from safe_po.system.threads import one_torch_thread
@@ -26,7 +27,7 @@ from safe_po.training.assembly import build_learner
 UPDATES_BEFORE = 5
 
 
-def fit_by_autograd(self: Any, inputs: Tensor, targets: Any, minibatches: Any, lr: float, mix: None) -> None:
+def fit_by_autograd(self: Any, inputs: Tensor, targets: Any, minibatches: Any, lr: float, _: None) -> None:
     standardised = self._standardise(targets)[..., None]
     pairs = zip(self.weights, self.biases, strict=True)
     leaves = [part.detach().requires_grad_() for pair in pairs for part in pair]
@@ -40,8 +41,8 @@ def fit_by_autograd(self: Any, inputs: Tensor, targets: Any, minibatches: Any, l
 
 
 PATHS: dict[str, tuple[str, str, Any]] = {
-    "The Fisher product": ("cpo", "safe_po.nets.flat.is_built_in_gaussian", lambda policy: False),
-    "The critics' gradient": ("cpo", "safe_po.nets.critics.Critics.fit", fit_by_autograd),
+    "The Fisher product": ("cpo", "safe_po.policies.flat.is_built_in_gaussian", lambda policy: False),
+    "The critics' gradient": ("cpo", "safe_po.policies.critics.Critics.fit", fit_by_autograd),
     "PPO's gradient": ("ppo-lag", "safe_po.algos.ppo.is_built_in_gaussian", lambda policy: False),
 }
 
@@ -58,13 +59,13 @@ def gain(algo: str, without: AbstractContextManager[Any], repeats: int) -> float
             rollout = collect(Request(learner.actor(), (seed,), num_envs))
             collecting.append(time.perf_counter() - began)
             if seed < UPDATES_BEFORE:
-                learner.learn(rollout, 0, np.random.default_rng(seed))
+                learner.learn(rollout, Clock(0, 0.01), np.random.default_rng(seed))
 
         def seconds(context: AbstractContextManager[Any]) -> float:
             twin = deepcopy(learner)
             with context:
                 began = time.perf_counter()
-                twin.learn(rollout, 0, np.random.default_rng(0))
+                twin.learn(rollout, Clock(0, 0.01), np.random.default_rng(0))
                 return time.perf_counter() - began
 
         # There and back, since the second of a pair is often the quicker.

@@ -41,8 +41,8 @@ CASES: dict[str, dict[str, Any]] = {
     "own network": SHORT | {"algo": "cpo", "network": encoder},
     "fixed scaling": SHORT | {"algo": "cpo", "scaling": {"mean": 0, "std": 2}, "squash": True},
     "float64": SHORT | {"algo": "cpo", "float64": True, "discount": 0.99},
-    "discrete": {"algo": "cpo", "env": "Workshop-v0", "steps": 6000, "copies": 32},
-    "Q critics": {"algo": "ppo-lag", "env": "Queue-v0", "steps": 6000, "copies": 32, "critic": "q"},
+    "discrete": {"algo": "cpo", "env": "Workshop-v0", "steps": 6000, "num_envs": 32},
+    "Q critics": {"algo": "ppo-lag", "env": "Queue-v0", "steps": 6000, "num_envs": 32, "critic": "q"},
     "state": SHORT | {"algo": "cpo", "action_repeat": 3, "observe": "time", "chance": 0.2},
     "episodes that run on": {"algo": "cpo", "env": f"{EXAMPLES}/pendulums.py:Pendulums", "steps": 80_000}
     | {"cost": f"{EXAMPLES}/pendulums.py:overload", "limit": 10, "batch_size": 20_000},

@@ -6,7 +6,7 @@ from typing import Any
 import pandas
 
 import safe_po
-from safe_po.evaluation.exact import TABLES
+from safe_po.evaluation.optimum import TABLES
 from safe_po.planning.resolver import Resolver
 from safe_po.report.sheets import run_rows
 from safe_po.runs.files import write_whole

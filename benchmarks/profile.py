@@ -12,8 +12,8 @@ from unittest.mock import patch
 
 import safe_po
 from benchmarks import markdown
-from safe_po.acting.scaling import Scaler
-from safe_po.nets.critics import Critics
+from safe_po.policies.critics import Critics
+from safe_po.policies.scaling import Scaler
 from safe_po.rollout import workers
 from safe_po.training.checkpoints import Checkpoints
 from safe_po.training.learner import Learner

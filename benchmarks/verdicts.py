@@ -15,8 +15,8 @@ from scipy.stats import gamma, lognorm
 from safe_po.evaluation.sampled import play_out
 from safe_po.evaluation.scorecard import Scorecard
 from safe_po.ops import Array
+from safe_po.ops.lasting_worst import lasting_worst, lasting_worst_round
 from safe_po.ops.limits import Limit
-from safe_po.ops.worst import lasting_worst, lasting_worst_round
 from safe_po.planning.training import make_plan
 from safe_po.rollout.request import Request
 from safe_po.rollout.rollout import Rollout

@@ -9,14 +9,18 @@ from typing import TYPE_CHECKING, Any
 from safe_po.system.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from safe_po.acting.policy import Episode, Policy
+    from safe_po.api.agent import Agent
+    from safe_po.api.check import Check, check
+    from safe_po.api.evaluate import evaluate
+    from safe_po.api.export import Export, export
+    from safe_po.api.solve import ExactValues, Solution, solve
+    from safe_po.api.train import resume, train
+    from safe_po.api.video import record_video
     from safe_po.environments.batch_costs import batch_cost
-    from safe_po.exporting.export import Export, export
-    from safe_po.nets.categorical import CategoricalPolicy
-    from safe_po.nets.gaussian import GaussianPolicy, SquashedGaussianPolicy
-    from safe_po.planning.checking import Check, check
-    from safe_po.replay.evaluate import evaluate
-    from safe_po.replay.solve import ExactValues, Solution, solve
+    from safe_po.policies.categorical import CategoricalPolicy
+    from safe_po.policies.gaussian import GaussianPolicy
+    from safe_po.policies.policy import Episode, Policy
+    from safe_po.policies.squashed import SquashedGaussianPolicy
     from safe_po.report.comparison import Comparison, compare
     from safe_po.runs.results import (
         ConstraintResult,
@@ -29,9 +33,6 @@ if TYPE_CHECKING:
     from safe_po.settings.constraints import Constraint
     from safe_po.sweeps.sweep import FailedRun, Sweep, sweep
     from safe_po.system.errors import InputError, SafePOError, SafePOWarning
-    from safe_po.training.agent import Agent
-    from safe_po.training.train import resume, train
-    from safe_po.video.record import record_video
     from safe_po_envs.step import Step
 
 __all__ = [
@@ -77,13 +78,14 @@ __all__ = [
 _HOMES = {
     "safe_po.system.errors": ("InputError", "SafePOError", "SafePOWarning"),
     "safe_po.environments.batch_costs": ("batch_cost",),
-    "safe_po.planning.checking": ("Check", "check"),
-    "safe_po.replay.evaluate": ("evaluate",),
-    "safe_po.nets.categorical": ("CategoricalPolicy",),
-    "safe_po.nets.gaussian": ("GaussianPolicy", "SquashedGaussianPolicy"),
-    "safe_po.acting.policy": ("Episode", "Policy"),
+    "safe_po.api.check": ("Check", "check"),
+    "safe_po.api.evaluate": ("evaluate",),
+    "safe_po.policies.categorical": ("CategoricalPolicy",),
+    "safe_po.policies.gaussian": ("GaussianPolicy",),
+    "safe_po.policies.squashed": ("SquashedGaussianPolicy",),
+    "safe_po.policies.policy": ("Episode", "Policy"),
     "safe_po.report.comparison": ("Comparison", "compare"),
-    "safe_po.video.record": ("record_video",),
+    "safe_po.api.video": ("record_video",),
     "safe_po.runs.results": (
         "ConstraintResult",
         "ControllerResult",
@@ -93,11 +95,11 @@ _HOMES = {
     ),
     "safe_po.runs.run": ("Run", "load_policy", "load_run"),
     "safe_po.settings.constraints": ("Constraint",),
-    "safe_po.replay.solve": ("ExactValues", "Solution", "solve"),
-    "safe_po.training.agent": ("Agent",),
-    "safe_po.training.train": ("resume", "train"),
+    "safe_po.api.solve": ("ExactValues", "Solution", "solve"),
+    "safe_po.api.agent": ("Agent",),
+    "safe_po.api.train": ("resume", "train"),
     "safe_po.sweeps.sweep": ("FailedRun", "Sweep", "sweep"),
-    "safe_po.exporting.export": ("Export", "export"),
+    "safe_po.api.export": ("Export", "export"),
     "safe_po_envs.step": ("Step",),
 }
 

@@ -8,9 +8,14 @@ import numpy as np
 import psutil
 
 import safe_po
+from safe_po.algos import BUILDERS
+from safe_po.algos.controller import CostController
+from safe_po.ops.clock import Clock
 from safe_po.planning.training import make_plan
 from safe_po.rollout.request import Request
 from safe_po.rollout.workers import open_workers
+from safe_po.settings.algorithms import ALGORITHMS
+from safe_po.settings.fields import build
 from safe_po.training.assembly import build_learner
 from toys import Reach
 
@@ -46,7 +51,21 @@ def first_rollout(algo="trpo", env=Reach, quota=0, **options):
 
 def policy_and_batch(algo="cpo", **options):
     learner, rollout = first_rollout(algo, quota=100, **{"limit": 5} | options)
-    return learner.policy, learner.estimate(rollout, 0, np.random.default_rng(0)).batch()
+    return learner.policy, learner.estimate(rollout, Clock(), np.random.default_rng(0)).batch()
+
+
+class Controlled:
+    """An algorithm with its cost controller and no adaptive rule, for updates on worked numbers."""
+
+    def __init__(self, algo, policy, given):
+        self.settings = build(ALGORITHMS[algo], given)
+        self.controller = CostController(self.settings.target) if hasattr(self.settings, "target") else None
+        self.algorithm = BUILDERS[algo](policy, self.settings, *filter(None, [self.controller]))
+
+    def update(self, batch):
+        if self.controller:
+            self.controller.observe(batch, Clock(batch.progress, 0.01))
+        return self.algorithm.update(batch)
 
 
 class StopError(Exception):

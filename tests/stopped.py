@@ -15,7 +15,7 @@ def own_algorithm():
             self.parts = {"ppo": parts.PPO(policy, settings), "pid": parts.PID(0.1, 0.1, 0.1, 5)}
 
         def update(self, batch):
-            weight = float(self.parts["pid"].update(batch.excess(0.1))[0] * ~batch.silent[0])
+            weight = float(self.parts["pid"].update(batch.excess(0.1))[0] * ~batch.inactive[0])
             advantages = batch.advantages - weight * batch.cost_advantages[:, 0]
             return self.parts["ppo"].update(replace(batch, advantages=advantages)) | {"weight": weight}
 

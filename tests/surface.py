@@ -102,7 +102,7 @@ def folder_facts(label, folder):
 
 
 def file_facts():
-    short = {"steps": 800, "batch_size": 400, "copies": 8, "eval_episodes": 4, "workers": 1, "quiet": True}
+    short = {"steps": 800, "batch_size": 400, "num_envs": 8, "eval_episodes": 4, "workers": 1, "quiet": True}
     with tempfile.TemporaryDirectory() as scratch:
         for algo, seed in [*((algo, 0) for algo in ALGORITHMS), ("cpo", 1)]:
             out = Path(scratch, "runs", f"{algo}{seed}")

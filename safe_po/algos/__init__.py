@@ -1,9 +1,6 @@
 """The algorithms. Each is built from a policy and its settings, and has `update(batch) -> metrics`."""
 
 from collections.abc import Callable
-from typing import Any
-
-from torch import nn
 
 from safe_po.algos.c_trpo import CTRPO
 from safe_po.algos.cpo import CPO
@@ -16,13 +13,13 @@ from safe_po.algos.p3o import P3O
 from safe_po.algos.pcpo import PCPO
 from safe_po.algos.ppo import PPO
 from safe_po.algos.protocol import Algorithm
-from safe_po.algos.saute import Saute
 from safe_po.algos.trpo import TRPO
 
-BUILDERS: dict[str, Callable[[nn.Module, Any], Algorithm]] = {
+# Each is called with the policy, the algorithm's settings, and the cost controller if those have a `target`.
+BUILDERS: dict[str, Callable[..., Algorithm]] = {
     "cpo": CPO,
-    "trpo-lag": lambda policy, settings: Lagrangian(TRPO(policy, settings.step), settings.target),
-    "ppo-lag": lambda policy, settings: Lagrangian(PPO(policy, settings.step), settings.target),
+    "trpo-lag": lambda policy, settings, controller: Lagrangian(TRPO(policy, settings.step), controller),
+    "ppo-lag": lambda policy, settings, controller: Lagrangian(PPO(policy, settings.step), controller),
     "focops": FOCOPS,
     "pcpo": PCPO,
     "p3o": P3O,
@@ -30,8 +27,8 @@ BUILDERS: dict[str, Callable[[nn.Module, Any], Algorithm]] = {
     "cup": CUP,
     "ipo": IPO,
     "crpo": CRPO,
-    "trpo-saute": lambda policy, settings: Saute(TRPO(policy, settings.step), settings.overspent_penalty),
-    "ppo-saute": lambda policy, settings: Saute(PPO(policy, settings.step), settings.overspent_penalty),
+    "trpo-saute": lambda policy, settings: TRPO(policy, settings.step),  # a transform does the rest
+    "ppo-saute": lambda policy, settings: PPO(policy, settings.step),
     "trpo": TRPO,
     "ppo": PPO,
 }

@@ -1,4 +1,4 @@
-"""Rollout -> Batch: the one place where advantages are estimated and units are settled."""
+"""Turning a rollout into a batch: this is where advantages are estimated and units are settled."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -28,6 +28,10 @@ class Distribution(Protocol):
 
     def kl(self, other: Any) -> Tensor: ...
 
+    def weights_without_noise(self, samples: Tensor, log_prob: Tensor) -> Tensor: ...
+
+    def scores(self, samples: Tensor) -> Tensor: ...
+
     def __getitem__(self, rows: Tensor | slice) -> Self: ...
 
 
@@ -49,19 +53,11 @@ class Batch:
     units: Array  # [K], |limit|, or at limit 0 the largest cost of a step so far
     costs: Array  # [K], mean episode cost, discounted as the limit is
     limits: Array  # [K]
-    silent: Array  # the released name of `inactive`
+    inactive: Array  # [K]: no step had any cost, and the limit is kept
     progress: float  # share of the run's steps taken before this batch
     rng: np.random.Generator
     _reward_unit: float = 1.0  # what `advantages` were divided by
-    # Each is [K], or None where the run does not adapt it:
-    _margins: Array | None = None
-    _targets: Array | None = None
-    _spreads: Array | None = None  # of an episode's cost
-
-    @property
-    def inactive(self) -> Array:
-        """[K]: no step had any cost, and the limit is kept."""
-        return self.silent
+    _episode_costs: Any = None  # [episodes, K], of those that ended, in the costs' own units
 
     def excess(self, margin: float) -> Array:
         """How far each cost is above its target."""
@@ -87,8 +83,12 @@ class Batch:
 
     def _prices(self, weights: Array) -> dict[str, float]:
         """For the log: the return that a unit of each cost is worth to a step up A − Σ weight·A_c."""
-        prices = weights * self._reward_unit / self.units
-        return {f"price.{name}": price for name, price in zip(self.names, prices, strict=True)}
+        return self._by_name(price=weights * self._reward_unit / self.units)
+
+    def _by_name(self, **columns: Array) -> dict[str, float]:
+        """For the log: each constraint's value of each column."""
+        pairs = ((column, zip(self.names, values, strict=True)) for column, values in columns.items())
+        return {f"{column}.{name}": value for column, named in pairs for name, value in named}
 
     def minibatches(self, size: int) -> Iterator["Batch"]:
         """One shuffled pass, in nearly equal parts of at most `size` steps."""
@@ -172,6 +172,7 @@ def build_batch(
     largest_step_costs: Array,
     progress: float,
     rng: np.random.Generator,
+    episode_costs: Array | None = None,
 ) -> Batch:
     discounts = [constraint.discount for constraint in constraints]
     limits = np.array([constraint.limit for constraint in constraints], dtype=np.float64)
@@ -192,10 +193,11 @@ def build_batch(
         units=units,
         costs=rollout.episode_costs(discounts).mean(axis=0) / units,
         limits=limits / units,
-        silent=~rollout.signals[:, 1:].any(axis=0) & (limits >= 0),
+        inactive=~rollout.signals[:, 1:].any(axis=0) & (limits >= 0),
         progress=progress,
         rng=rng,
         _reward_unit=reward_unit,
+        _episode_costs=episode_costs,
     )
 
 

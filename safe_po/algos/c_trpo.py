@@ -7,10 +7,11 @@ import numpy as np
 from torch import nn
 
 from safe_po.algos.batch import Batch
+from safe_po.algos.controller import CostController
 from safe_po.algos.protocol import State
-from safe_po.algos.target import Controller
 from safe_po.algos.trust_region import TrustRegion
 from safe_po.ops import Array
+from safe_po.ops.step_variants import narrowed
 from safe_po.settings.algorithms import CTRPOSettings
 
 
@@ -21,8 +22,8 @@ def barrier(changes: Array, room: Array) -> Array:
 
 
 class CTRPO:
-    def __init__(self, policy: nn.Module, settings: CTRPOSettings) -> None:
-        self._policy, self._settings, self._controller = policy, settings, Controller(settings.target)
+    def __init__(self, policy: nn.Module, settings: CTRPOSettings, controller: CostController) -> None:
+        self._policy, self._settings, self._controller = policy, settings, controller
         self._recovering = False
 
     def update(self, batch: Batch) -> dict[str, float]:
@@ -43,13 +44,12 @@ class CTRPO:
             )
 
         way_back = steps.best if settings.gentle_recovery else steps.recovery
-        step = way_back(inside) if self._recovering else steps.narrowed(beta / room)
+        step = way_back(inside) if self._recovering else narrowed(steps, beta / room)
         metrics |= region.prices(step.x)
         return {"step_fraction": region.search(step.x, accept), "recovery": float(self._recovering)} | metrics
 
     def state_dict(self) -> State:
-        return {"aim": self._controller.pid.state_dict(), "recovering": self._recovering}
+        return {"recovering": self._recovering}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        self._controller.pid.load_state_dict(state["aim"])
         self._recovering = state["recovering"]

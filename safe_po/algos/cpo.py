@@ -4,22 +4,22 @@ import numpy as np
 from torch import nn
 
 from safe_po.algos.batch import Batch
-from safe_po.algos.composed import Composed
-from safe_po.algos.target import Controller, with_slack_share
+from safe_po.algos.controller import CostController
+from safe_po.algos.protocol import Composed
 from safe_po.algos.trust_region import TrustRegion
 from safe_po.ops import Array
 from safe_po.settings.algorithms import CPOSettings
 
 
 class CPO(Composed):
-    def __init__(self, policy: nn.Module, settings: CPOSettings) -> None:
-        self._policy, self._settings, self._controller = policy, settings, Controller(settings.target)
-        super().__init__(aim=self._controller.pid)
+    def __init__(self, policy: nn.Module, settings: CPOSettings, controller: CostController) -> None:
+        self._policy, self._settings, self._controller = policy, settings, controller
+        super().__init__()
 
     def update(self, batch: Batch) -> dict[str, float]:
         region = TrustRegion(self._policy, batch, self._settings.step, self._controller.active(batch))
         c, metrics = region.excess(self._controller)
-        step = region.steps.best(with_slack_share(c, self._settings.slack_share))
+        step = region.steps.best(np.where(c < 0, self._settings.slack_share * c, c))
 
         def accept(kl: float, gain: float, cost_changes: Array) -> bool:
             if step.recovery:

@@ -5,20 +5,20 @@ from dataclasses import replace
 from torch import nn
 
 from safe_po.algos.batch import Batch
-from safe_po.algos.composed import Composed
-from safe_po.algos.target import Controller
+from safe_po.algos.controller import CostController
+from safe_po.algos.protocol import Composed
 from safe_po.algos.trpo import TRPO
 from safe_po.settings.algorithms import CRPOSettings
 
 
 class CRPO(Composed):
-    def __init__(self, policy: nn.Module, settings: CRPOSettings) -> None:
-        self._settings, self._controller = settings, Controller(settings.target)
+    def __init__(self, policy: nn.Module, settings: CRPOSettings, controller: CostController) -> None:
+        self._settings, self._controller = settings, controller
         self._inner = TRPO(policy, settings.step)
-        super().__init__(aim=self._controller.pid)
+        super().__init__()
 
     def update(self, batch: Batch) -> dict[str, float]:
-        c, metrics = self._controller.constraints(batch)
+        c, metrics = self._controller.excess(batch)
         if recovers := bool((c > self._settings.tolerance).any()):
             worst = self._controller.active(batch)[c.argmax()]
             batch = replace(batch, advantages=-(batch.cost_advantages / batch.cost_spreads())[:, worst])

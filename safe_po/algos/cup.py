@@ -7,13 +7,14 @@ import torch
 from torch import Tensor, nn
 
 from safe_po.algos.batch import Batch, Distribution
-from safe_po.algos.composed import Composed
+from safe_po.algos.controller import CostController
 from safe_po.algos.descent import Descent
-from safe_po.algos.lagrangian import Penalty
+from safe_po.algos.lagrangian import penalised
 from safe_po.algos.ppo import PPO
-from safe_po.nets.flat import flat_parameters, set_flat_parameters, to_numpy
+from safe_po.algos.protocol import Composed
 from safe_po.ops import Array
 from safe_po.ops.step import line_search
+from safe_po.policies.flat import flat_parameters, set_flat_parameters, to_numpy
 from safe_po.settings.algorithms import CUPSettings
 
 _PAPERS_WEIGHT = (1 - 0.99 * 0.95) / (1 - 0.99)  # (1 − γλ)/(1 − γ)
@@ -25,15 +26,15 @@ def projection_loss(part: Batch, new: Distribution) -> Tensor:
 
 
 class CUP(Composed):
-    def __init__(self, policy: nn.Module, settings: CUPSettings) -> None:
+    def __init__(self, policy: nn.Module, settings: CUPSettings, controller: CostController) -> None:
         self._policy, self._settings = policy, settings
         self._improver = PPO(policy, settings.step)
         self._projector = Descent(policy, replace(settings.step, entropy_bonus=0))
-        self._penalty = Penalty(settings.target, settings.raw_costs)
-        super().__init__(improver=self._improver, projector=self._projector, multipliers=self._penalty)
+        self._controller = controller
+        super().__init__(improver=self._improver, projector=self._projector)
 
     def update(self, batch: Batch) -> dict[str, float]:
-        penalised, total, metrics = self._penalty.update(batch)
+        advantages, total, metrics = penalised(batch, self._controller)
         played = flat_parameters(self._policy)
         metrics |= self._improver.update(batch)
         with torch.no_grad():
@@ -42,7 +43,7 @@ class CUP(Composed):
             matched = 2 * batch.kl(improved) / batch.changes(improved)[0].clamp(min=1e-8)
         weight = matched.clamp(max=_PAPERS_WEIGHT) if self._settings.matched_projection else _PAPERS_WEIGHT
         if total > 0:
-            costs = weight * (batch.advantages - penalised)
+            costs = weight * (batch.advantages - advantages)
             allowance = 4.0 if self._settings.matched_projection else 1.0  # to undo the first step, and more
             self._projector.minimise(
                 replace(batch, old=improved, advantages=costs), projection_loss, kl_allowance=allowance

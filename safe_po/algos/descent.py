@@ -9,8 +9,8 @@ from torch import Tensor, nn
 
 from safe_po.algos.batch import Batch, Distribution
 from safe_po.algos.protocol import State
-from safe_po.nets.adam import Adam
-from safe_po.nets.flat import flatten, trainable
+from safe_po.policies.adam import Adam
+from safe_po.policies.flat import flatten, trainable
 from safe_po.settings.groups import DescentSettings
 
 _MAX_GRADIENT_NORM = 1.0

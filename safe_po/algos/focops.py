@@ -6,9 +6,10 @@ from functools import partial
 from torch import Tensor, nn
 
 from safe_po.algos.batch import Batch, Distribution
-from safe_po.algos.composed import Composed
+from safe_po.algos.controller import CostController
 from safe_po.algos.descent import Descent
-from safe_po.algos.lagrangian import Penalty
+from safe_po.algos.lagrangian import penalised
+from safe_po.algos.protocol import Composed
 from safe_po.settings.algorithms import FOCOPSSettings
 
 
@@ -19,14 +20,14 @@ def focops_loss(part: Batch, new: Distribution, temperature: float, delta: float
 
 
 class FOCOPS(Composed):
-    def __init__(self, policy: nn.Module, settings: FOCOPSSettings) -> None:
+    def __init__(self, policy: nn.Module, settings: FOCOPSSettings, controller: CostController) -> None:
         self._settings, self._descent = settings, Descent(policy, settings.step)
-        self._penalty = Penalty(settings.target, settings.raw_costs)
-        super().__init__(multipliers=self._penalty, descent=self._descent)
+        self._controller = controller
+        super().__init__(descent=self._descent)
 
     def update(self, batch: Batch) -> dict[str, float]:
         settings = self._settings
-        advantages, _, metrics = self._penalty.update(batch)
+        advantages, _, metrics = penalised(batch, self._controller)
         delta = settings.step.max_kl * settings.step.decay(batch.progress)
         loss = partial(focops_loss, temperature=settings.temperature, delta=delta)
         return self._descent.minimise(replace(batch, advantages=advantages), loss) | metrics

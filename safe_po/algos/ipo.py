@@ -7,11 +7,11 @@ import torch
 from torch import nn
 
 from safe_po.algos.batch import Batch
-from safe_po.algos.composed import Composed
+from safe_po.algos.controller import CostController
 from safe_po.algos.ppo import PPO
-from safe_po.algos.target import Controller
-from safe_po.nets.flat import to_numpy
+from safe_po.algos.protocol import Composed
 from safe_po.ops import Array
+from safe_po.policies.flat import to_numpy
 from safe_po.settings.algorithms import IPOSettings
 
 
@@ -21,13 +21,13 @@ def barrier_slope(room: Array, t: float) -> Array:
 
 
 class IPO(Composed):
-    def __init__(self, policy: nn.Module, settings: IPOSettings) -> None:
-        self._settings, self._controller = settings, Controller(settings.target)
+    def __init__(self, policy: nn.Module, settings: IPOSettings, controller: CostController) -> None:
+        self._settings, self._controller = settings, controller
         self._inner = PPO(policy, settings.step)
-        super().__init__(aim=self._controller.pid, inner=self._inner)
+        super().__init__(inner=self._inner)
 
     def update(self, batch: Batch) -> dict[str, float]:
-        c, metrics = self._controller.constraints(batch)
+        c, metrics = self._controller.excess(batch)
         # As an interior-point method does, it sharpens the barrier while its steps shorten.
         t = self._settings.barrier / self._settings.step.decay(batch.progress) ** 0.5
         slopes = np.zeros(len(batch.names))

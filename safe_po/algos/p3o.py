@@ -1,26 +1,27 @@
 """Penalized Proximal Policy Optimization (Zhang et al., 2022)."""
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from safe_po.algos.batch import Batch, Distribution
-from safe_po.algos.composed import Composed
+from safe_po.algos.controller import CostController
 from safe_po.algos.descent import Descent, clipped_gain
-from safe_po.algos.target import Controller, with_slack_share
+from safe_po.algos.protocol import Composed
 from safe_po.settings.algorithms import P3OSettings
 
 
 class P3O(Composed):
-    def __init__(self, policy: nn.Module, settings: P3OSettings) -> None:
-        self._settings, self._controller = settings, Controller(settings.target)
+    def __init__(self, policy: nn.Module, settings: P3OSettings, controller: CostController) -> None:
+        self._settings, self._controller = settings, controller
         self._descent = Descent(policy, settings.step)
-        super().__init__(aim=self._controller.pid, descent=self._descent)
+        super().__init__(descent=self._descent)
 
     def update(self, batch: Batch) -> dict[str, float]:
         settings, active = self._settings, self._controller.active(batch)
-        c, metrics = self._controller.constraints(batch)
+        c, metrics = self._controller.excess(batch)
         mean_length, spreads = len(batch.obs) / batch.episodes, batch.cost_spreads()[active]
-        excess_per_step = torch.from_numpy(with_slack_share(c, settings.slack_share) / mean_length).to(
+        excess_per_step = torch.from_numpy(np.where(c < 0, settings.slack_share * c, c) / mean_length).to(
             spreads
         )
 

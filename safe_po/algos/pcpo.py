@@ -4,24 +4,25 @@ import numpy as np
 from torch import nn
 
 from safe_po.algos.batch import Batch
-from safe_po.algos.composed import Composed
-from safe_po.algos.target import Controller, with_slack_share
+from safe_po.algos.controller import CostController
+from safe_po.algos.protocol import Composed
 from safe_po.algos.trust_region import TrustRegion
-from safe_po.nets.flat import flat_parameters, set_flat_parameters
 from safe_po.ops import Array
+from safe_po.ops.step_variants import projected
+from safe_po.policies.flat import flat_parameters, set_flat_parameters
 from safe_po.settings.algorithms import PCPOSettings
 
 
 class PCPO(Composed):
-    def __init__(self, policy: nn.Module, settings: PCPOSettings) -> None:
-        self._policy, self._settings, self._controller = policy, settings, Controller(settings.target)
-        super().__init__(aim=self._controller.pid)
+    def __init__(self, policy: nn.Module, settings: PCPOSettings, controller: CostController) -> None:
+        self._policy, self._settings, self._controller = policy, settings, controller
+        super().__init__()
 
     def update(self, batch: Batch) -> dict[str, float]:
         policy, settings = self._policy, self._settings
         region = TrustRegion(policy, batch, settings.step, self._controller.active(batch))
         c, metrics = region.excess(self._controller)
-        step = region.steps.projected(with_slack_share(c, settings.slack_share), settings.bounded)
+        step = projected(region.steps, np.where(c < 0, settings.slack_share * c, c), settings.bounded)
 
         def accept(kl: float, gain: float, cost_changes: Array) -> bool:
             # Scaling the step back may leave one cost a little worse while it mends a larger excess.

@@ -7,10 +7,11 @@ import torch
 from torch import Tensor, nn
 
 from safe_po.algos.batch import Batch, Distribution
-from safe_po.algos.clipped_gradient import clipped_gradient
 from safe_po.algos.descent import Descent, clipped_gain
 from safe_po.algos.protocol import State
-from safe_po.nets.mlp import is_built_in_gaussian
+from safe_po.policies.flat import flatten
+from safe_po.policies.gaussian import LOG_ROOT_TWO_PI
+from safe_po.policies.mlp import Pass, is_built_in_gaussian
 from safe_po.settings.groups import PPOSettings
 
 _KL_BAND = 1.5  # the paper's: the coefficient rests while the KL is within this factor of δ
@@ -56,3 +57,18 @@ class PPO:
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self._descent.load_state_dict(state["descent"])
         self._coefficient = state["kl_coefficient"]
+
+
+@torch.no_grad()
+def clipped_gradient(part: Batch, parameters: list[nn.Parameter], settings: PPOSettings) -> Tensor:
+    log_std, *of_network = parameters
+    forward, precision = Pass(of_network, part.obs), log_std.neg().exp_()
+    standardised = (part.actions - forward.outputs).mul_(precision)
+    squares = standardised.square()
+    log_prob = squares.sum(dim=1).mul_(-0.5).sub_((log_std + LOG_ROOT_TWO_PI).sum())
+    ratio = log_prob.sub_(part.old_log_prob).exp_()
+    # A ratio that has passed the clip, in the direction that its advantage rewards, gains no more.
+    is_spent = (ratio - 1).mul_(part.advantages.sign()) > settings.clip
+    slope = ratio.mul_(part.advantages).masked_fill_(is_spent, 0).div_(-len(ratio))  # by each log-probability
+    of_log_std = (slope @ squares.sub_(1)).sub_(settings.entropy_bonus)
+    return flatten([of_log_std, *forward.vjp(standardised.mul_(torch.outer(slope, precision)))])

@@ -19,3 +19,17 @@ class Algorithm(Protocol):
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Take up what `state_dict` gave."""
+
+
+class Composed:
+    """An algorithm that keeps all its state in its parts. Each keyword is a key in stored checkpoints."""
+
+    def __init__(self, **parts: Any) -> None:
+        self._parts = parts
+
+    def state_dict(self) -> State:
+        return {key: part.state_dict() for key, part in self._parts.items()}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        for key, part in self._parts.items():
+            part.load_state_dict(state[key])

@@ -4,7 +4,7 @@ import numpy as np
 from torch import nn
 
 from safe_po.algos.batch import Batch
-from safe_po.algos.composed import Composed
+from safe_po.algos.protocol import Composed
 from safe_po.algos.trust_region import TrustRegion
 from safe_po.settings.groups import TRPOSettings
 

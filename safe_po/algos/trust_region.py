@@ -8,10 +8,16 @@ import torch
 from torch import Tensor, nn
 
 from safe_po.algos.batch import Batch, Distribution
-from safe_po.algos.target import Controller
-from safe_po.nets.flat import fisher_product, flat_gradient, flat_parameters, set_flat_parameters, to_numpy
+from safe_po.algos.controller import CostController
 from safe_po.ops import Array
 from safe_po.ops.step import Subspace, line_search
+from safe_po.policies.flat import (
+    fisher_product,
+    flat_gradient,
+    flat_parameters,
+    set_flat_parameters,
+    to_numpy,
+)
 from safe_po.settings.groups import TRPOSettings
 
 _MIN_FISHER_STATES = 1000
@@ -33,9 +39,9 @@ class TrustRegion:
         fisher = fisher_product(policy, batch.obs[states], settings.damping)
         self.steps = Subspace(gradients[0], gradients[1:], fisher, room, settings.cg_iterations)
 
-    def excess(self, controller: Controller) -> tuple[Array, dict[str, float]]:
+    def excess(self, controller: CostController) -> tuple[Array, dict[str, float]]:
         """How far each constraint is above its offset target as the step begins, and diagnostics."""
-        c, metrics = controller.constraints(self._batch, self.steps.reach)
+        c, metrics = controller.excess(self._batch, self.steps.reach)
         return c + self._start[1:], metrics
 
     def search(self, step: Array, accept: Callable[[float, float, Array], bool]) -> float:

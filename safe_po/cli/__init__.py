@@ -61,14 +61,14 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _train(options: dict[str, Any]) -> str:
+    from safe_po.api.train import carry_out
     from safe_po.planning.resuming import plan_run
-    from safe_po.training.train import carry_out
 
     return str(carry_out(plan_run(options)))
 
 
 def _check(options: dict[str, Any]) -> str:
-    from safe_po.planning.checking import check
+    from safe_po.api.check import check
 
     as_json = options.pop("json", False)
     options.pop("quiet", None)
@@ -77,7 +77,7 @@ def _check(options: dict[str, Any]) -> str:
 
 
 def _resume(options: dict[str, Any]) -> str:
-    from safe_po.training.train import continue_run
+    from safe_po.api.train import continue_run
 
     return str(continue_run(**options))
 
@@ -90,13 +90,13 @@ def _sweep(options: dict[str, Any]) -> object:
 
 
 def _export(options: dict[str, Any]) -> str:
-    from safe_po.exporting.export import export
+    from safe_po.api.export import export
 
     return str(export(**options))
 
 
 def _evaluate(options: dict[str, Any]) -> str:
-    from safe_po.replay.evaluate import evaluate
+    from safe_po.api.evaluate import evaluate
 
     as_json = options.pop("json", False)
     result = evaluate(**options)
@@ -111,13 +111,13 @@ def _report(options: dict[str, Any]) -> str:
 
 
 def _video(options: dict[str, Any]) -> str:
-    from safe_po.video.record import record_video
+    from safe_po.api.video import record_video
 
     return f"Video: {record_video(**options)}"
 
 
 def _solve(options: dict[str, Any]) -> str:
-    from safe_po.replay.solve import solve
+    from safe_po.api.solve import solve
 
     return str(solve(**options))
 

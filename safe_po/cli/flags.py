@@ -6,7 +6,7 @@ import json
 from typing import Any, Literal, get_args, get_origin
 
 from safe_po.settings.constraints import PER_COST_OPTIONS, as_list
-from safe_po.settings.fields import NEW_NAMES, flag
+from safe_po.settings.fields import flag
 
 
 def add_best(parser: argparse.ArgumentParser) -> None:
@@ -67,10 +67,10 @@ def add_per_cost(group: Any, names: list[str], many: bool = False) -> None:
 def add_setting(group: Any, field: dataclasses.Field[Any], many: bool = False) -> None:
     default, text = field.default, field.metadata.get("help", "")
     options: dict[str, Any] = {"metavar": "X" if isinstance(default, float) else "N"}
-    names = dict.fromkeys((NEW_NAMES.get(field.name, field.name), field.name))
     if isinstance(default, bool) and many:
-        negated = (flag(f"no_{name}") for name in names)
-        group.add_argument(*negated, dest=field.name, action="store_false", help=argparse.SUPPRESS)
+        group.add_argument(
+            flag(f"no_{field.name}"), dest=field.name, action="store_false", help=argparse.SUPPRESS
+        )
         options = {"metavar": "true|false", "nargs": "*", "action": _Switches}
     elif isinstance(default, bool):
         options = {"action": argparse.BooleanOptionalAction}
@@ -84,7 +84,7 @@ def add_setting(group: Any, field: dataclasses.Field[Any], many: bool = False) -
     if default is not False and default != "" and "(default" not in text:
         text += f" (default: {default})"
     options |= {"dest": field.name, "help": text.replace("%", "%%").strip()}
-    group.add_argument(*map(flag, names), **one_or_many(many) | options)
+    group.add_argument(flag(field.name), **one_or_many(many) | options)
 
 
 def add_list(group: Any, field: dataclasses.Field[Any], metavar: str) -> None:

@@ -2,12 +2,11 @@
 
 import argparse
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
 from typing import Any, NoReturn
 
 from safe_po.cli import flags
-from safe_po.cli.help import add_help
 from safe_po.planning.resolver import Resolver
 from safe_po.settings.algorithms import ALGORITHMS
 from safe_po.settings.choice import own_settings
@@ -53,8 +52,7 @@ def parse(argv: Sequence[str], own: Algorithms) -> dict[str, Any]:
     )
     parser.add_argument("--version", action="version", version=f"safe-po {__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
-    # With "resolve", a user's setting keeps a flag that a later release has also taken.
-    training = partial(commands.add_parser, add_help=False, conflict_handler="resolve")
+    training = partial(commands.add_parser, add_help=False)
     _add_train(training("train", help="train a policy, and say whether it meets its limits"), own)
     _add_check(commands.add_parser("check", help="try an environment and its costs, without training"))
     _add_resume(commands.add_parser("resume", help="continue a run from its checkpoint, or extend it"))
@@ -254,3 +252,34 @@ def _add_setup(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--python", metavar="PATH", help="a Python 3.10 (default: uv finds or downloads one)")
     flags.add_debug(parser)
+
+
+_COMMON = (
+    *("algo", "env", "env_arg", "cost", "limit", "margin", "steps", "seed", "seeds", "workers"),
+    *("config", "out", "resume", "dry_run", "help", "help_all"),
+)
+
+
+def add_help(parser: argparse.ArgumentParser, also: Collection[str]) -> None:
+    """`also` names more settings for the short help."""
+    shown = partial(_ShortHelp, names=(*_COMMON, *also))
+    parser.add_argument("-h", "--help", action=shown, help="show the flags that most runs need")  # type: ignore[arg-type]
+    parser.add_argument("--help-all", action="help", help="show every flag")
+
+
+class _ShortHelp(argparse.Action):
+    def __init__(self, names: Collection[str], **options: Any) -> None:
+        super().__init__(nargs=0, **options)
+        self._names = names
+
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any) -> None:
+        by_name = {action.dest: action for action in parser._actions if action.help != argparse.SUPPRESS}
+        formatter = parser.formatter_class(prog=parser.prog)
+        formatter.add_usage(parser.usage, [], [])
+        formatter.add_text(parser.description)
+        formatter.start_section("options")
+        formatter.add_arguments([by_name[name] for name in self._names if name in by_name])
+        formatter.end_section()
+        formatter.add_text(parser.epilog)
+        print(formatter.format_help(), end="")
+        parser.exit()

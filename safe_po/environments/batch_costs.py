@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from safe_po.acting.layout import Choices, Group, Layout
 from safe_po.ops import Array
+from safe_po.policies.layout import Choices, Group, Layout
 from safe_po.system.errors import InputError
 from safe_po_envs.batch import Outcome
 from safe_po_envs.step import Step

@@ -2,7 +2,9 @@
 
 import io
 import sys
+import warnings
 from contextlib import suppress
+from dataclasses import replace
 from types import ModuleType
 from typing import Any
 
@@ -10,6 +12,7 @@ import cloudpickle
 import gymnasium
 import mujoco
 import numpy as np
+from gymnasium.envs.registration import load_env_creator
 from gymnasium.utils import EzPickle
 
 from safe_po.system.errors import InputError
@@ -87,3 +90,23 @@ def _uses_pybullet(kind: type) -> bool:
     """Its connection is a bare number, which no inspection tells from another."""
     names = vars(sys.modules.get(kind.__module__, kind)).values()
     return any(isinstance(each, ModuleType) and each.__name__.startswith("pybullet") for each in names)
+
+
+def registrations() -> list[bytes]:
+    """Each on its own, since one that cannot travel matters only if it is used."""
+    packed = []
+    for spec in gymnasium.registry.values():
+        with suppress(Exception):
+            if str(spec.entry_point).startswith(("__main__:", "_safe_po_user_")):
+                creator: Any = load_env_creator(str(spec.entry_point))
+                spec = replace(spec, entry_point=creator)
+            packed.append(cloudpickle.dumps(spec))
+    return packed
+
+
+def register(packed: list[bytes]) -> None:
+    warnings.filterwarnings("ignore", ".*Overriding environment")  # a user's module may register it again
+    for content in packed:
+        with suppress(Exception):
+            spec = cloudpickle.loads(content)
+            gymnasium.registry.setdefault(spec.id, spec)

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from safe_po.acting.layout import as_array
 from safe_po.ops import Array
+from safe_po.policies.layout import as_array
 from safe_po.system.errors import InputError
 from safe_po_envs.batch import Outcome
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from safe_po.ops import Array
-from safe_po.settings.metrics import split_metric
+from safe_po.settings.environment import split_metric
 from safe_po.system.errors import InputError, SafePOWarning, suggest
 from safe_po_envs.batch import Outcome
 from safe_po_envs.step import as_number, describe

@@ -8,22 +8,22 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
-from safe_po.acting.actor import Actor
-from safe_po.acting.heads import Head
-from safe_po.acting.layout import Layout
 from safe_po.environments import doubts, faults
-from safe_po.environments.adapter import GymnasiumEnvs
+from safe_po.environments.action_filter import ActionFilter
 from safe_po.environments.costs import CostMeter, info_key
 from safe_po.environments.critic_info import numbers_in
 from safe_po.environments.doubts import Doubts
-from safe_po.environments.guard import Guard
-from safe_po.environments.simulators.costs import SimulatorCosts
 from safe_po.environments.simulators.envs import RESETS_TO_TRY, SimulatorEnvs
+from safe_po.environments.simulators.last_step_costs import SimulatorCosts
+from safe_po.environments.singles import GymnasiumEnvs
 from safe_po.environments.spaces import action_head, observation_layout, observation_ranges
 from safe_po.environments.spec import EnvSpec
 from safe_po.environments.stack import layers_of
 from safe_po.environments.trial import Seeding, Trial, episode_length
 from safe_po.ops import Array
+from safe_po.policies.actor import Actor
+from safe_po.policies.heads import Head
+from safe_po.policies.layout import Layout
 from safe_po.settings.constraints import OWN_COST, OWN_COST_SOURCE, Constraint, CostSpec
 from safe_po.system.errors import InputError, SafePOWarning
 from safe_po.system.references import INFO_PREFIX
@@ -100,7 +100,7 @@ def probe(
     with ExitStack() as stack:
         envs = stack.enter_context(closing(env.open(range(count), has_functions=in_full)))
         numbers = range(envs.count if isinstance(envs, SimulatorEnvs) else count)
-        guard = Guard(envs, numbers, env)
+        guard = ActionFilter(envs, numbers, env)
         with faults.watching_mujoco():
             seeding: Seeding = "followed"
             if isinstance(envs, GymnasiumEnvs) and is_users:  # first, while they are fresh
@@ -108,7 +108,7 @@ def probe(
                     envs, guard, CostMeter([], envs.observation_space, envs.physics, [0]), []
                 ).seeding()
             facts = _first_look(env, envs, guard, seeding)
-            costs, guard = costs_for(facts), Guard(envs, numbers, env, facts.has_masks)
+            costs, guard = costs_for(facts), ActionFilter(envs, numbers, env, facts.has_masks)
             if isinstance(envs, SimulatorEnvs):
                 facts = _try_simulator(facts, env, envs, guard, costs)
             elif is_users or in_full:
@@ -126,7 +126,7 @@ def probe(
     return facts, costs
 
 
-def _first_look(env: EnvSpec, envs: Envs, guard: Guard, seeding: Seeding) -> EnvFacts:
+def _first_look(env: EnvSpec, envs: Envs, guard: ActionFilter, seeding: Seeding) -> EnvFacts:
     """What one step shows."""
     is_batch = isinstance(envs, SimulatorEnvs)
     rows = np.arange(envs.count if isinstance(envs, SimulatorEnvs) else 1)
@@ -152,7 +152,7 @@ def _first_look(env: EnvSpec, envs: Envs, guard: Guard, seeding: Seeding) -> Env
 
 
 def _try_single(
-    facts: EnvFacts, env: EnvSpec, envs: Envs, guard: Guard, costs: list[CostSpec], in_full: bool
+    facts: EnvFacts, env: EnvSpec, envs: Envs, guard: ActionFilter, costs: list[CostSpec], in_full: bool
 ) -> EnvFacts:
     meter = CostMeter(costs, envs.observation_space, envs.physics, [0], probed=False)
     if not isinstance(envs, GymnasiumEnvs) or env.provider == catalogue.PROVIDER:
@@ -174,7 +174,7 @@ def _try_single(
 
 
 def _try_simulator(
-    facts: EnvFacts, env: EnvSpec, envs: SimulatorEnvs, guard: Guard, costs: list[CostSpec]
+    facts: EnvFacts, env: EnvSpec, envs: SimulatorEnvs, guard: ActionFilter, costs: list[CostSpec]
 ) -> EnvFacts:
     simulator, keys = envs.simulator, list(map(info_key, costs))
     envs.prepare(not all(keys), list(filter(None, keys)))

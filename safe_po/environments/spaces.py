@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from safe_po.acting.heads import Continuous, Discrete, Head
-from safe_po.acting.layout import Choices, Group, Layout, Numbers
 from safe_po.ops import Array
+from safe_po.policies.heads import Continuous, Discrete, Head
+from safe_po.policies.layout import Choices, Group, Layout, Numbers
 from safe_po.system.errors import InputError
 
 MAX_SPACE_SIZE = 10_000

@@ -14,10 +14,10 @@ from gymnasium.envs.registration import EnvSpec as Registration
 from gymnasium.envs.registration import find_highest_version, load_env_creator
 
 from safe_po.environments import faults, stack
-from safe_po.environments.adapter import GymnasiumEnvs
 from safe_po.environments.copying import copy_of
 from safe_po.environments.simulators.envs import SimulatorEnvs
 from safe_po.environments.simulators.libraries import adapter_for
+from safe_po.environments.singles import GymnasiumEnvs
 from safe_po.system import references
 from safe_po.system.errors import InputError, SafePOError, SafePOWarning, suggest, user_code_error
 from safe_po_envs.batch import Envs

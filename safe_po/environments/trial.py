@@ -8,11 +8,11 @@ from typing import Any, Literal
 import numpy as np
 
 from safe_po.environments import doubts, faults
-from safe_po.environments.adapter import GymnasiumEnvs
+from safe_po.environments.action_filter import ActionFilter
 from safe_po.environments.costs import CostMeter
-from safe_po.environments.guard import Guard
 from safe_po.environments.inspection import LastingState, are_equal, parts_of
 from safe_po.environments.simulators.envs import SimulatorEnvs
+from safe_po.environments.singles import GymnasiumEnvs
 from safe_po.ops import Array
 from safe_po.settings.constraints import OWN_COST
 from safe_po.system.errors import InputError
@@ -30,7 +30,7 @@ Seeding = Literal["followed", "doubted", "ignored", "fixed", "repeated"]
 
 
 class Trial:
-    def __init__(self, envs: Any, guard: Guard, meter: CostMeter, roots: list[Any]) -> None:
+    def __init__(self, envs: Any, guard: ActionFilter, meter: CostMeter, roots: list[Any]) -> None:
         """`roots` are the user's objects that may keep something from one episode to the next."""
         self._envs, self._guard, self._meter = envs, guard, meter
         self._is_batch = isinstance(envs, SimulatorEnvs)

@@ -7,8 +7,8 @@ from dataclasses import replace
 from datetime import timedelta
 from typing import NamedTuple
 
-from safe_po.acting.actor import Actor
 from safe_po.evaluation.scorecard import Scorecard
+from safe_po.policies.actor import Actor
 from safe_po.rollout.request import Collect, Request, Stream
 from safe_po.rollout.rollout import Rollout
 from safe_po.system.display import Display

@@ -7,8 +7,8 @@ from itertools import product
 import numpy as np
 
 from safe_po.ops import Array
-from safe_po.ops.exact import Exact
 from safe_po.ops.limits import Limit
+from safe_po.ops.linear_programme import Exact
 from safe_po.system.errors import InputError
 from safe_po_envs.tabular import Tables
 

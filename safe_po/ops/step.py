@@ -11,7 +11,7 @@ import numpy as np
 
 from safe_po.ops import Array
 
-_TOLERANCE = 1e-9  # on the unit ball, with unit gradients
+TOLERANCE = 1e-9  # on the unit ball, with unit gradients
 _NEGLIGIBLE = 1e-6  # of the unit ball
 _DEPENDENT = 1e-6  # Fisher products are float32, so smaller eigenvalues of the metric are rounding
 
@@ -33,58 +33,45 @@ class Subspace:
     ) -> None:
         if b.shape[1:] != g.shape:
             raise ValueError(f"b must be [K, {len(g)}], not {list(b.shape)}")
-        self._delta = delta
+        self.delta = delta
         # With x = y·basis, the trust region is the unit ball in y.
-        self._basis = np.sqrt(2 * delta) * _orthonormal_span(np.vstack((g, b)), fisher, iterations)
-        self._objective, self._slopes = self._basis @ g, b @ self._basis.T
+        self.basis = np.sqrt(2 * delta) * _orthonormal_span(np.vstack((g, b)), fisher, iterations)
+        self.objective, self.slopes = self.basis @ g, b @ self.basis.T
         # Per constraint, the most that a step can change it: √(2δ·b'H⁻¹b).
-        self.reach: Array = np.linalg.norm(self._slopes, axis=1)
+        self.reach: Array = np.linalg.norm(self.slopes, axis=1)
         self._movable = self.reach > 0
-        self._normals = self._slopes[self._movable] / self.reach[self._movable, None]
+        self.normals = self.slopes[self._movable] / self.reach[self._movable, None]
 
     def violation(self, c: Array) -> float:
         """The largest of `c`, each measured against its reach."""
-        return self._offsets(c).max(initial=-np.inf)
+        return self.offsets(c).max(initial=-np.inf)
 
     def best(self, c: Array) -> TrustStep:
         """CPO's step: the largest g·x that meets the constraints."""
-        y = _maximise_in_ball(self._objective, self._normals, self._offsets(c))
-        return self.recovery(c) if y is None else TrustStep(y @ self._basis, False)
-
-    def projected(self, c: Array, bounded: bool) -> TrustStep:
-        """PCPO's step: the point nearest TRPO's, under H, that meets the constraints. It may lie outside."""
-        y = _project(_unit(self._objective), self._normals, self._offsets(c))
-        if y is None:
-            return self.recovery(c)
-        return TrustStep(y / (max(np.linalg.norm(y), 1.0) if bounded else 1.0) @ self._basis, False)
-
-    def narrowed(self, weights: Array) -> TrustStep:
-        """C-TRPO's step: the largest g·x once H has gained weight·bb' for each constraint."""
-        metric = np.eye(len(self._basis)) + (weights / (2 * self._delta) * self._slopes.T) @ self._slopes
-        y = np.linalg.solve(metric, _unit(self._objective))
-        return TrustStep(y / (np.sqrt(y @ metric @ y) or 1.0) @ self._basis, False)
+        y = _maximise_in_ball(self.objective, self.normals, self.offsets(c))
+        return self.recovery(c) if y is None else TrustStep(y @ self.basis, False)
 
     def recovery(self, c: Array) -> TrustStep:
         """The step that leaves the least `violation`."""
         if not self._movable.any():
-            return TrustStep(np.zeros(self._basis.shape[1]), True)
-        return TrustStep(_least_violation(self._normals, self._offsets(c)) @ self._basis, True)
+            return TrustStep(np.zeros(self.basis.shape[1]), True)
+        return TrustStep(_least_violation(self.normals, self.offsets(c)) @ self.basis, True)
 
     def multipliers(self, x: Array) -> Array:
         """The ν for which the step x follows H⁻¹(g − ν·B). NaN if it takes no account of g."""
-        if not len(self._basis):
-            return np.zeros(len(self._slopes))
-        y = np.linalg.lstsq(self._basis.T, x)[0]
-        gain, *pulls = np.linalg.lstsq(np.vstack((_unit(self._objective), -self._normals)).T, y)[0]
+        if not len(self.basis):
+            return np.zeros(len(self.slopes))
+        y = np.linalg.lstsq(self.basis.T, x)[0]
+        gain, *pulls = np.linalg.lstsq(np.vstack((unit(self.objective), -self.normals)).T, y)[0]
         if gain <= _NEGLIGIBLE:
-            return np.full(len(self._slopes), np.nan)
-        multipliers = np.zeros(len(self._slopes))
+            return np.full(len(self.slopes), np.nan)
+        multipliers = np.zeros(len(self.slopes))
         multipliers[self._movable] = (
             np.where(np.array(pulls) > _NEGLIGIBLE, pulls, 0) / self.reach[self._movable]
         )
-        return multipliers * np.linalg.norm(self._objective) / gain
+        return multipliers * np.linalg.norm(self.objective) / gain
 
-    def _offsets(self, c: Array) -> Array:
+    def offsets(self, c: Array) -> Array:
         return c[self._movable] / self.reach[self._movable]
 
 
@@ -137,7 +124,7 @@ def line_search(
     return 0.0
 
 
-def _unit(vector: Array) -> Array:
+def unit(vector: Array) -> Array:
     return vector / (np.linalg.norm(vector) or 1.0)
 
 
@@ -161,38 +148,29 @@ def _maximise_in_ball(objective: Array, normals: Array, offsets: Array) -> Array
     Each set of active constraints gives one candidate: the face's point nearest the origin, moved along
     the face, up the objective, to the sphere. The optimum is the best candidate that is feasible.
     """
-    objective = _unit(objective)
-    active, faces, inverses = _faces(normals)
+    objective = unit(objective)
+    active, faces, inverses = faces_of(normals)
     nearest = -np.einsum("snk,sk->sn", inverses, active * offsets)
     along = np.tile(objective, (len(active), 1))
     for _ in range(2):  # the second pass removes rounding, which matters when little is left
         along -= np.einsum("snk,skm,sm->sn", inverses, faces, along)
     slope = np.linalg.norm(along, axis=1)
     room = 1 - np.square(nearest).sum(axis=1)
-    distance = np.sqrt(np.maximum(room, 0)) / np.where(slope > _TOLERANCE, slope, np.inf)
+    distance = np.sqrt(np.maximum(room, 0)) / np.where(slope > TOLERANCE, slope, np.inf)
     candidates = nearest + distance[:, None] * along
-    feasible = (room >= -_TOLERANCE) & (offsets + candidates @ normals.T <= _TOLERANCE).all(axis=1)
+    feasible = (room >= -TOLERANCE) & (offsets + candidates @ normals.T <= TOLERANCE).all(axis=1)
     if not feasible.any():
         return None
     candidates = candidates[feasible]
     # Among equally good steps, take the shortest.
-    return candidates[np.argmax(candidates @ objective - _TOLERANCE * np.square(candidates).sum(axis=1))]
+    return candidates[np.argmax(candidates @ objective - TOLERANCE * np.square(candidates).sum(axis=1))]
 
 
-def _project(point: Array, normals: Array, offsets: Array) -> Array | None:
-    """The y nearest `point` with offsets + normals·y ≤ 0, or None if there is none."""
-    active, _, inverses = _faces(normals)
-    moves = -np.einsum("snk,sk->sn", inverses, active * (offsets + normals @ point))
-    lengths = np.linalg.norm(moves, axis=1)
-    feasible = (offsets + (point + moves) @ normals.T <= _TOLERANCE * (1 + lengths[:, None])).all(axis=1)
-    return point + moves[feasible][lengths[feasible].argmin()] if feasible.any() else None
-
-
-def _faces(normals: Array) -> tuple[Array, Array, Array]:
+def faces_of(normals: Array) -> tuple[Array, Array, Array]:
     """For every set of active constraints: its mask, its normals, and their pseudo-inverse."""
     active = np.array(list(cartesian((0.0, 1.0), repeat=len(normals))))
     faces = active[:, :, None] * normals
-    return active, faces, np.linalg.pinv(faces, rcond=_TOLERANCE)
+    return active, faces, np.linalg.pinv(faces, rcond=TOLERANCE)
 
 
 def _least_violation(normals: Array, offsets: Array) -> Array:

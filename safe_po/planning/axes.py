@@ -16,10 +16,9 @@ class Axis(NamedTuple):
     key: str
     name: str | None  # of the constraint or the environment's argument, where the option takes one
     values: list[Any]
-    is_users: bool = False  # a setting of a user's algorithm, under a name that was free when it was written
 
 
-def axes_of(options: Options, sequences: Collection[str] = (), users: Collection[str] = ()) -> list[Axis]:
+def axes_of(options: Options, sequences: Collection[str] = ()) -> list[Axis]:
     """`sequences` are the settings, such as `hidden`, of which one value is a list already."""
     axes = []
     for key, given in options.items():
@@ -27,9 +26,7 @@ def axes_of(options: Options, sequences: Collection[str] = (), users: Collection
             given = list(given[:1_000_000])  # far past what a sweep takes, and so refused
         elif hasattr(given, "tolist") and key != "scaling":  # whose array is one sample of observations
             given = given.tolist()
-        if key in users:
-            axes.append(Axis(key, None, _sequences(given) if key in sequences else as_list(given), True))
-        elif key in TOGETHER:
+        if key in TOGETHER:
             axes.append(Axis(key, None, [as_list(given)]))
         elif key == "env_arg" or key in PER_COST_OPTIONS:
             axes += [Axis(key, name, values) for name, values in _by_name(key, given).items()]

@@ -15,9 +15,9 @@ from safe_po.settings.common import LearningSettings, RunSettings, StateSettings
 from safe_po.settings.constraints import CostSpec
 from safe_po.settings.environment import stored_arguments
 from safe_po.settings.fields import Options, field_names, values_of
-from safe_po.settings.files import FORMAT_VERSION
 from safe_po.settings.functions import stored_code
 from safe_po.settings.rules import RuleSettings
+from safe_po.settings.settings_file import FORMAT_VERSION
 from safe_po.system import references
 from safe_po.system.version import __version__
 from safe_po_envs.bridge import catalogue, install

@@ -6,21 +6,20 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from safe_po.acting.actor import Actor
-from safe_po.acting.stored_weights import network_needed
 from safe_po.environments.doubts import Doubt
 from safe_po.environments.probe import EnvFacts, probe
 from safe_po.environments.problem import Problem
 from safe_po.environments.spec import EnvSpec
-from safe_po.planning.memory import require_costs
+from safe_po.planning.policy_state import require_costs
 from safe_po.planning.resolver import Resolver
+from safe_po.policies.actor import Actor
+from safe_po.policies.stored_weights import network_needed
 from safe_po.runs.run import Run
 from safe_po.runs.verdicts import stored_doubt
 from safe_po.settings.common import MAX_SEPARATE_ENVS, LearningSettings, RunSettings
 from safe_po.settings.constraints import NOT_STORED, OWN_COST, CostSpec
 from safe_po.settings.environment import same_environment, stored_arguments
 from safe_po.settings.fields import Options
-from safe_po.settings.files import stored_setting
 from safe_po.settings.functions import stored_code
 from safe_po.system import references
 from safe_po.system.errors import InputError, SafePOWarning
@@ -42,7 +41,6 @@ def plan_replay(run: Run | str | PathLike[str], best: bool, given: Options, most
     """What is not None in `given` overrides the run's own. This imports the code that the run names."""
     run = run if isinstance(run, Run) else Run(run)
     stored, resolver = run._stored(best), Resolver(given, file=run._options() | {"workers": None})
-    resolver.forget_algorithm()
     settings, network = resolver.build(RunSettings), resolver.values.get("network")
     if resolver.values.get("env") is None:
         raise environment_needed(run.path, "evaluate(run, env=…) from Python, or --env file.py:make_env")
@@ -51,7 +49,7 @@ def plan_replay(run: Run | str | PathLike[str], best: bool, given: Options, most
     env = EnvSpec.of(
         resolver.values["env"], resolver.env_arguments(), settings.max_episode_steps, resolver.provider
     )
-    env = replace(env, shield=resolver.shield(), obeys_masks=stored_setting(run.config, "action_masks"))
+    env = replace(env, shield=resolver.shield(), obeys_masks=run.config["action_masks"])
     num_envs = min(resolver.build(LearningSettings).num_envs, MAX_SEPARATE_ENVS, most_envs)
     trained_in = resolver.file.get("env") or run.config.get("env_name")
     is_elsewhere = not same_environment(env.source, trained_in)
@@ -77,7 +75,7 @@ def plan_replay(run: Run | str | PathLike[str], best: bool, given: Options, most
         run.config.get("env_arg"),
         run.config.get("max_episode_steps"),
     )
-    is_changed |= stored_setting(run.config, "shield") not in (
+    is_changed |= run.config["shield"] not in (
         NOT_STORED if env.shield else None,
         stored_code(env.shield),
     )

@@ -23,13 +23,19 @@ from safe_po.settings.constraints import (
     from_cost,
     resolve_constraints,
 )
-from safe_po.settings.environment import env_argument, restored_argument, same_environment, stored_arguments
-from safe_po.settings.fields import NEW_NAMES, Options, build, checked, field_names, flag, textbook_values
-from safe_po.settings.files import WHEN_UNSTATED, read_settings
+from safe_po.settings.environment import (
+    env_argument,
+    resolve_metrics,
+    restored_argument,
+    same_environment,
+    stored_arguments,
+)
+from safe_po.settings.fields import Options, build, checked, field_names, flag, textbook_values
 from safe_po.settings.functions import choose_shield
-from safe_po.settings.metrics import resolve_metrics
-from safe_po.settings.names import LATER_NAMES, RECORDS, option_names, require_free_names, unknown_option
+from safe_po.settings.names import RECORDS, option_names, require_free_names, unknown_option
 from safe_po.settings.rules import RuleSettings
+from safe_po.settings.settings_file import read_settings
+from safe_po.settings.upgrade import UPGRADED
 from safe_po.system import paths
 from safe_po.system.errors import InputError, SafePOWarning
 
@@ -53,12 +59,6 @@ class Resolver:
             layer for layer in (self.file, self.continued) if layer.get("env") == self.values.get("env")
         )
         self.provider = next((layer["provider"] for layer in stored if "provider" in layer), None)
-        self._take_new_names()
-
-    def forget_algorithm(self) -> None:
-        """To play a stored policy. The names that its algorithm had taken are then ours again."""
-        for key in LATER_NAMES & set(self.file.pop("algo_settings", ())):
-            self.file.pop(key, None)
 
     def checked(self, key: str, kind: Any, default: Any = None) -> Any:
         return checked(flag(key), kind, self.values.get(key, default))
@@ -79,12 +79,12 @@ class Resolver:
         algo = choose_algorithm(self.values.get("algo"))
         require_free_names(algo)
         known = option_names(algo.settings)
-        published = textbook_values(LearningSettings) | textbook_values(algo.settings)
-        if not self._is_a_users_setting("adapt"):
-            published |= textbook_values(RuleSettings)
+        published = (
+            textbook_values(LearningSettings) | textbook_values(algo.settings) | textbook_values(RuleSettings)
+        )
         for layer in self._layers:
             if "format_version" in layer and layer is not self.flags:
-                _keep_what_applies(layer, known, field_names(algo.settings))
+                _keep_what_applies(layer, known)
             for key in layer:
                 if key not in known:
                     raise unknown_option(key, algo)
@@ -115,7 +115,7 @@ class Resolver:
     def costs(self, own: Sequence[Constraint], *, need_limits: bool = False) -> list[CostSpec]:
         """The environment's `own` constraints, under each layer's."""
         learning = self.build(LearningSettings)
-        keys = [key for key in CONSTRAINT_KEYS if key in self.values and not self._is_a_users_setting(key)]
+        keys = [key for key in CONSTRAINT_KEYS if key in self.values]
         return resolve_constraints(
             [{key: layer[key] for key in keys if key in layer} for layer in (self.file, self.flags)],
             own,
@@ -132,13 +132,7 @@ class Resolver:
         return any(stated) or self.shield() is not None
 
     def shield(self) -> Any:
-        is_ours = "shield" in self.values and not self._is_a_users_setting("shield")
-        return choose_shield(self.values["shield"]) if is_ours else None
-
-    def build_ours(self, settings: type[T]) -> T:
-        """Like `build`, for settings whose names a user's algorithm may have taken."""
-        names = (name for name in field_names(settings) if not self._is_a_users_setting(name))
-        return build(settings, {name: self.values[name] for name in names if name in self.values})
+        return choose_shield(self.values.get("shield"))
 
     def stated_over(self, key: str) -> set[str]:
         """The settings that are stated where they beat what is stated of `key`."""
@@ -148,7 +142,7 @@ class Resolver:
             stated |= {
                 f"cost_{name}" for each in as_list(layer.get("constraints")) for name in as_table(each)
             }
-            if key in layer and not self._is_a_users_setting(key):
+            if key in layer:
                 stated.clear()
         return stated
 
@@ -166,34 +160,13 @@ class Resolver:
                 raise InputError("Both seed and seeds are given. Keep seeds.")
         return file | flags | {key: _over(key, file[key], flags[key]) for key in flags if key in file}
 
-    def _take_new_names(self) -> None:
-        for layer in (self.file, self.flags):
-            for stored, new in NEW_NAMES.items():
-                if new in layer and not self._is_a_users_setting(new):
-                    if stored in layer:
-                        raise InputError(f"{new} and {stored} are one setting. Keep {new}.")
-                    layer[stored] = layer.pop(new)
 
-    def _is_a_users_setting(self, name: str) -> bool:
-        if "algo_settings" in self.values:  # a stored run, whose algorithm need not be here
-            return name in self.values["algo_settings"]
-        if name not in (*LATER_NAMES, *NEW_NAMES.values()) or (
-            "format_version" in self.file and "algo" not in self.flags
-        ):
-            return False
-        return any(name in field_names(own.settings) for own in self.own_algorithms())
-
-
-def _keep_what_applies(config: Options, known: list[str], of_algorithm: list[str]) -> None:
+def _keep_what_applies(config: Options, known: list[str]) -> None:
     """Of a run's config.json, which also holds records, and perhaps another algorithm's settings."""
+    for note in config.get(UPGRADED, ()):
+        warnings.warn(note, SafePOWarning, stacklevel=1)
     of_algorithms = {key for settings in ALGORITHMS.values() for key in field_names(settings)}
-    config.update(WHEN_UNSTATED | config)
-    users = config.get("algo_settings", ())
-    for key in LATER_NAMES & set(of_algorithm) - set(config.get("algo_settings", ())):
-        config.pop(key, None)  # it was ours there, and is a user's algorithm's now
     for key in RECORDS | (of_algorithms | set(config.get("algo_settings", ()))) - set(known):
-        config.pop(key, None)
-    for key in LATER_NAMES & set(users) - set(of_algorithm):  # it was a user's there, and is ours now
         config.pop(key, None)
 
 

@@ -21,14 +21,13 @@ from safe_po.runs.run import Run, checkpointed_steps, finished_run, read_config
 from safe_po.runs.standing import code_digest
 from safe_po.runs.verdicts import stored_doubt
 from safe_po.settings.constraints import NOT_STORED
-from safe_po.settings.fields import Count, Options, checked, shown
-from safe_po.settings.files import WHEN_UNSTATED
+from safe_po.settings.fields import Count, Options, checked, flag
 from safe_po.settings.functions import is_controller, stored_code
 from safe_po.settings.names import RECORDS
 from safe_po.system import paths, references
 from safe_po.system.errors import InputError, SafePOWarning
 
-_MAY_CHANGE = ("steps", "workers", "device", "tensorboard", "track")
+_MAY_CHANGE = ("steps", "workers", "device", "track")
 _CODE = ("algo", "env", "network", "shield")
 
 
@@ -118,7 +117,6 @@ def is_done(plan: Plan) -> bool:
 
 def _require_same_settings(folder: Path, stored: Options, fresh: Options) -> None:
     then, now = _by_flag(stored), _by_flag(fresh)
-    then = {shown(key): value for key, value in WHEN_UNSTATED.items()} | then
     if not stored["env"] and (
         stored["env_name"] == "<lambda>" or (fresh["env"] and fresh["provider"] == "user")
     ):
@@ -148,7 +146,7 @@ def _by_flag(config: Options) -> dict[str, Any]:
     init = config.get("init")
     settings["init"] = _wherever(init) if is_controller(init) else init and os.path.realpath(init)
     constraints = settings.pop("constraints")
-    labelled = {shown(key): _wherever(value) if key in _CODE else value for key, value in settings.items()}
+    labelled = {flag(key): _wherever(value) if key in _CODE else value for key, value in settings.items()}
     for each in constraints:
         labelled |= {
             f"for {each['name']!r} the {key}": _wherever(value)

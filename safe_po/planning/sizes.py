@@ -30,7 +30,7 @@ def sized_defaults(
     many = min(episodes // (_EPISODES_EACH * repeat), MAX_SEPARATE_ENVS) * is_ours
     return {
         "batch_size": batch_size,
-        "copies": facts.num_envs or max(min(max(episodes, 8), _FEW_ENVS), many),
+        "num_envs": facts.num_envs or max(min(max(episodes, 8), _FEW_ENVS), many),
         "max_kl": round(0.03 * facts.head.dimensions**0.7, 3),  # KL is a sum over action dimensions
         # Each update can lower the noise only a little.
         "final_log_std": -round(min(max(1.5 + 0.016 * steps / batch_size, 2.2), 3.5), 2),
@@ -65,14 +65,14 @@ def require_num_envs(wanted: int, facts: EnvFacts) -> None:
         )
 
 
-def runs_on(batch_size: int, facts: EnvFacts) -> bool:
+def needs_fixed_length(batch_size: int, facts: EnvFacts) -> bool:
     """Whether a whole episode from each environment would be too large a batch to learn from."""
     count = facts.num_envs or 0
     return count > MAX_SEPARATE_ENVS or (count > _FEW_ENVS and count * (facts.horizon or 0) > 2 * batch_size)
 
 
 def steps_drawn(batch_size: int, facts: EnvFacts) -> int:
-    """For each update, where episodes run on. A gradient over few action dimensions needs fewer."""
+    """The steps of one update on fixed-length rollouts. Few action dimensions need fewer steps."""
     batch_size = max(batch_size, facts.num_envs or 0)
     return min(
         max(round(_DRAWN_PER_DIMENSION * facts.head.dimensions * batch_size), _FEWEST_DRAWN), batch_size

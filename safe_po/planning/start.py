@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from safe_po.acting.actor import Actor, Layers
-from safe_po.acting.heads import Continuous, Head
-from safe_po.acting.memory import Memory
-from safe_po.acting.scaling import Scaling
-from safe_po.acting.stored_weights import network_needed
 from safe_po.environments.probe import EnvFacts
-from safe_po.planning.scaling import ScalingChoice, choose_scaling
+from safe_po.planning.first_scaling import ScalingChoice, choose_scaling
+from safe_po.policies.actor import Actor, Layers
+from safe_po.policies.heads import Continuous, Head
+from safe_po.policies.memory import Memory
+from safe_po.policies.scaling import Scaling
+from safe_po.policies.stored_weights import network_needed
 from safe_po.runs.run import Run
 from safe_po.settings.common import LearningSettings
 from safe_po.settings.constraints import NOT_STORED

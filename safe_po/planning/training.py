@@ -10,14 +10,13 @@ from pathlib import Path
 from safe_po.environments.probe import EnvFacts, probe
 from safe_po.environments.problem import Problem
 from safe_po.environments.spec import EnvSpec
-from safe_po.planning.memory import choose_memory, critic_sizes
 from safe_po.planning.plan import Plan
+from safe_po.planning.policy_state import choose_memory, critic_sizes
 from safe_po.planning.resolver import Resolver
-from safe_po.planning.rules import choose_rules
 from safe_po.planning.sizes import (
+    needs_fixed_length,
     require_memory,
     require_num_envs,
-    runs_on,
     sized_defaults,
     smallest_batch,
     warn_of_few_episodes,
@@ -30,7 +29,7 @@ from safe_po.settings.common import LearningSettings, RunSettings, StateSettings
 from safe_po.settings.constraints import CostSpec
 from safe_po.settings.fields import Options
 from safe_po.settings.presets import FROM_A_CONTROLLER, PRESETS
-from safe_po.settings.rules import RELATIVE_GAINS
+from safe_po.settings.rules import OVERRULED_BY, RuleSettings
 from safe_po.system import references
 from safe_po.system.errors import InputError, SafePOWarning
 
@@ -42,7 +41,7 @@ def make_plan(options: Options, facts: EnvFacts | None = None, continued: Option
     algo = resolver.settle_algorithm()
     if values.get("env") is None:
         raise InputError("No environment was named. Give one, as in --env SafetyHalfCheetahVelocity-v1.")
-    run = resolver.build_ours(RunSettings)
+    run = resolver.build(RunSettings)
     env = EnvSpec.of(values["env"], resolver.env_arguments(), run.max_episode_steps, resolver.provider)
 
     init, controller = open_init((continued or values).get("init"))
@@ -50,12 +49,11 @@ def make_plan(options: Options, facts: EnvFacts | None = None, continued: Option
     resolver.add_defaults(inherited_settings(init), over_the_file="init" in resolver.flags and not continued)
     preset = PRESETS.get(env.task_name or "", {}) if run.presets else {}
     resolver.add_defaults(preset := preset | (FROM_A_CONTROLLER if controller else {}))
-    state = resolver.build_ours(StateSettings)
+    state = resolver.build(StateSettings)
     if algo.name in OF_EVERY_EPISODE and not algo.own:
         state = replace(state, observe=tuple(sorted({*state.observe, "spent"})))
     env = replace(env, shield=resolver.shield(), obeys_masks=state.action_masks)
-    rules = choose_rules(resolver, algo, preset)
-    resolver.add_defaults(RELATIVE_GAINS if "gains" in rules.adapt and not algo.own else {})
+    rules = _rules(resolver, preset)
     batch_size = resolver.build(LearningSettings).batch_size if "batch_size" in values else None
 
     def costs_for(found: EnvFacts) -> list[CostSpec]:
@@ -72,7 +70,7 @@ def make_plan(options: Options, facts: EnvFacts | None = None, continued: Option
 
     learning, algorithm = resolver.build(LearningSettings), resolver.algorithm_settings(algo)
     require_num_envs(learning.num_envs, facts)
-    if runs_on(learning.batch_size, facts):
+    if is_fixed := needs_fixed_length(learning.batch_size, facts):
         warn_of_few_episodes(run.steps, facts)
     require_memory(learning.batch_size, facts)
     start = choose_start(values, learning, facts, choose_memory(state, facts, costs), init, controller)
@@ -83,7 +81,14 @@ def make_plan(options: Options, facts: EnvFacts | None = None, continued: Option
     name = re.sub(r"[^\w.-]", "", f"{algo.name}-{env.name}-seed{run.seed}-{stamp}")
     return Plan(
         algo=algo,
-        problem=Problem(env=env, facts=facts, costs=costs, metrics=resolver.metrics(), critic_info=shown),
+        problem=Problem(
+            env=env,
+            facts=facts,
+            costs=costs,
+            metrics=resolver.metrics(),
+            critic_info=shown,
+            has_fixed_length_rollouts=is_fixed,
+        ),
         start=start,
         run=run,
         learning=learning,
@@ -96,6 +101,13 @@ def make_plan(options: Options, facts: EnvFacts | None = None, continued: Option
         ray=_ray_address(resolver, facts),
         quiet=resolver.checked("quiet", bool, False),
     )
+
+
+def _rules(resolver: Resolver, preset: Options) -> RuleSettings:
+    """A setting that is given holds, unless --adapt names its rule beside it or over it."""
+    settings = resolver.build(RuleSettings)
+    stated = resolver.stated_over("adapt") | (set() if "adapt" in resolver.values else set(preset))
+    return replace(settings, adapt=tuple(rule for rule in settings.adapt if not OVERRULED_BY[rule] & stated))
 
 
 def _ray_address(resolver: Resolver, facts: EnvFacts) -> str | None:

@@ -4,13 +4,13 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
 
+from safe_po.report.conclusions import OVERALL_HEADINGS, key, overall_rows, rows
 from safe_po.report.overall import NORMALISATION
 from safe_po.report.plain import brief
 from safe_po.report.ranking import TOO_FEW, WITHIN, Problem, is_broken
 from safe_po.report.section import Section
 from safe_po.report.summary import Group, Overall
 from safe_po.report.text import NOTHING, shortened
-from safe_po.report.verdicts import OVERALL_HEADINGS, key, overall_rows, rows
 
 T = TypeVar("T")
 

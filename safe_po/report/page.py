@@ -13,7 +13,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from safe_po.ops import Array
 from safe_po.ops.limits import Limit
-from safe_po.report import details, text, verdicts
+from safe_po.report import conclusions as verdicts
+from safe_po.report import details, text
 from safe_po.report.gallery import MAX_PANELS, Gallery
 from safe_po.report.grouping import describe
 from safe_po.report.overall import NORMALISATION

@@ -4,12 +4,12 @@ import re
 import textwrap
 from collections.abc import Iterable, Sequence
 
+from safe_po.report.conclusions import HEADINGS, OVERALL_HEADINGS, has_one_constraint, key, overall_rows, rows
 from safe_po.report.overall import NORMALISATION
 from safe_po.report.ranking import Problem
 from safe_po.report.section import Section
 from safe_po.report.summary import Overall, Skipped
 from safe_po.report.text import count
-from safe_po.report.verdicts import HEADINGS, OVERALL_HEADINGS, has_one_constraint, key, overall_rows, rows
 
 _WIDTH = 110
 # The columns that fit a terminal or a paper.

@@ -11,7 +11,7 @@ from safe_po.report.records import Record, printable
 from safe_po.report.safe_po_runs import read_run
 from safe_po.report.summary import Skipped
 from safe_po.runs import files
-from safe_po.settings.files import read_settings
+from safe_po.settings.settings_file import read_settings
 from safe_po.system.errors import InputError
 
 MAX_RUNS = 2000

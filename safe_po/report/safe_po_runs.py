@@ -22,10 +22,9 @@ from safe_po.settings.algorithms import DEFAULTS
 from safe_po.settings.common import SIZED, LearningSettings, RunSettings, StateSettings
 from safe_po.settings.constraints import NOT_STORED, SHIELD_SOURCE
 from safe_po.settings.fields import Finite, ProperShare, Share
-from safe_po.settings.files import WHEN_UNSTATED, stored_setting
 from safe_po.settings.functions import is_controller, name_of
 from safe_po.settings.names import CONTROLLER_RESULT
-from safe_po.settings.rules import RELATIVE_GAINS, RuleSettings, stored_rules
+from safe_po.settings.rules import RuleSettings
 from safe_po.system import references
 from safe_po.system.errors import InputError
 
@@ -34,7 +33,7 @@ _NEVER_DIFFER = {
     "seed",
     "device",
     "workers",
-    "tensorboard",
+    "track",
     "eval_episodes",
     "metric",
     CONTROLLER_RESULT,
@@ -108,7 +107,7 @@ def read_run(folder: Path, stored: dict[str, Any]) -> Record:
         settings["out of date"] = True
     settings["safe_po"] = config.versions.get("safe_po")
     settings["stopped at"] = int(steps[-1]) if steps[-1] < config.steps else None
-    shield, is_users = stored_setting(stored, "shield"), config.provider == "user"
+    shield, is_users = stored["shield"], config.provider == "user"
     return Record(
         path=folder,
         library=OURS,
@@ -139,16 +138,14 @@ def read_run(folder: Path, stored: dict[str, Any]) -> Record:
 
 def _settings(stored: dict[str, Any], config: _Config) -> dict[str, Any]:
     """Those that decide what is learnt. How a run is evaluated or tracked is none of them."""
-    implied = _IMPLIED | DEFAULTS.get(config.algo, {})
-    implied |= {key: value for key, value in WHEN_UNSTATED.items() if key in implied} | {"action_masks": True}
-    ignored = _NEVER_DIFFER | _OF_THE_PROBLEM | ({"track"} - set(stored.get("algo_settings", ())))
+    implied, ignored = _IMPLIED | DEFAULTS.get(config.algo, {}), _NEVER_DIFFER | _OF_THE_PROBLEM
     settings = {key: value for key, value in (implied | stored).items() if key not in ignored}
     settings |= {"hidden": list(settings["hidden"]), "network": _code(settings["network"], config, "network")}
-    if shield := stored_setting(stored, "shield"):
+    if shield := stored["shield"]:
         settings["shield"] = _code(shield, config, "shield")
     if is_controller(settings["init"]):
         settings["init"] = _code(settings["init"], config)
-    if "margin" in stored_rules(stored) and "margin" in settings and not config.algo_name:
+    if "margin" in stored["adapt"] and "margin" in settings and not config.algo_name:
         settings["margin"] = "auto"
     if config.algo_name:
         settings[f"code of {config.algo_name}"] = _code(config.algo, config)
@@ -159,7 +156,6 @@ def _settings(stored: dict[str, Any], config: _Config) -> dict[str, Any]:
 
 def _changed(settings: dict[str, Any], config: _Config) -> dict[str, Any]:
     defaults = _IMPLIED | asdict(RunSettings()) | DEFAULTS.get(config.algo, {}) | {"margin": "auto"}
-    defaults |= RELATIVE_GAINS if "gains" in stored_rules(settings) else {}
     for each in config.constraints:
         gamma = settings["gamma"] if each.discount == 1 else each.discount
         defaults |= {f"gamma.{each.name}": gamma, f"gae_lambda.{each.name}": settings["gae_lambda"]}

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from safe_po.acting.actor import Actor
 from safe_po.ops import Array
+from safe_po.policies.actor import Actor
 
 BLOCK = 250
 
@@ -18,14 +18,11 @@ class OwnNoise:
         self.actor, self.rngs = actor, [np.random.default_rng((*stream, each)) for each in numbers.tolist()]
         self.blocks, self.used = np.zeros((len(numbers), BLOCK, outputs)), np.full(len(numbers), BLOCK)
 
-    def refill(self, indices: Array) -> None:
+    def take(self, indices: Array) -> Array:
         for index in indices[self.used[indices] == BLOCK].tolist():
             if self.actor:
                 self.blocks[index] = self.actor.noise(self.rngs[index], BLOCK)
             self.used[index] = 0
-
-    def take(self, indices: Array) -> Array:
-        self.refill(indices)
         used = self.used[indices]
         self.used[indices] = used + 1
         return self.blocks[indices, used]

@@ -1,25 +1,22 @@
-"""The plain player: one step of each environment, by the policy's NumPy snapshot."""
+"""Players: each takes one step of some environments, by the policy's NumPy snapshot."""
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import numpy as np
-
-from safe_po.acting.actor import Actor
-from safe_po.acting.user_actions import UserActions
-from safe_po.environments.guard import Guard
+from safe_po.environments.action_filter import ActionFilter
 from safe_po.ops import Array
-from safe_po.rollout.coach import Coach
+from safe_po.policies.actor import Actor
+from safe_po.policies.user_actions import UserActions
 from safe_po.rollout.noise import OwnNoise, SharedNoise
-from safe_po.rollout.sight import Sight
-from safe_po_envs.batch import Outcome
+from safe_po.rollout.observation_state import ObservationState
+from safe_po.rollout.request import Expert
+from safe_po_envs.batch import Generators, Outcome
 
 
 class Moves(NamedTuple):
-    """A row for each step, by environment and then by time. Only an environment's last can end an episode."""
+    """A row for each environment."""
 
-    counts: Array  # each environment's steps
     inputs: Array  # the network's, which begin with the observation
     samples: Array  # as proposed
     actions: Array  # as applied
@@ -29,36 +26,50 @@ class Moves(NamedTuple):
 
 @dataclass
 class Player:
-    guard: Guard
+    guard: ActionFilter
     actor: Actor
     noise: OwnNoise | SharedNoise
-    sight: Sight
+    observed: ObservationState
     numbers: Array  # these environments' places among the `total` that play
     total: int
-    t: Array  # each one's steps so far, which the collector keeps
-    coach: Coach | None = None
+    expert: Expert | None = None
 
-    def play(self, indices: Array, room: Array) -> Moves:
-        """In each of those environments, one step at least and `room` at most."""
-        sight, noise = self.sight, self.noise.take(indices) if self.noise.actor else None
+    @property
+    def rngs(self) -> Generators:
+        return self.noise.rngs
+
+    def play(self, indices: Array, t: Array) -> Moves:
+        """One step in each of those environments, which are at step `t` of their episodes."""
+        observed, noise = self.observed, self.noise.take(indices) if self.noise.actor else None
         places = self.numbers[indices] if isinstance(self.noise, OwnNoise) else None
-        actor, head, memory, t = self.actor, self.actor.head, self.actor.memory, self.t[indices]
-        obs, before = sight.obs[indices], sight.states[indices]
+        actor, head, memory = self.actor, self.actor.head, self.actor.memory
+        obs, before = observed.obs[indices], observed.states[indices]
         masks = self.guard.masks(indices, obs, where := self.guard.where(indices, t))
         inputs, samples, after = actor.step(
-            obs, before, sight.costs[indices], noise, places, self.total, masks
+            obs, before, observed.costs[indices], noise, places, self.total, masks
         )
         taken = samples
-        if self.coach:
+        if self.expert:
             labels = head.samples_of(self._controller(obs, masks, where))
-            steered = self.coach.steered(samples, labels, head, t // memory.action_repeat)
+            steered = self.expert.steered(samples, labels, head, t // memory.action_repeat)
             held, after = memory.advance(inputs, before, steered, head)
             samples, taken = labels, held.astype(labels.dtype)
-        sight.states[indices] = after
+        observed.states[indices] = after
         actions, outcome = self.guard.step(indices, obs, head.actions(taken), masks, where)
-        return Moves(np.ones(len(indices), int), inputs, samples, actions, outcome, masks)
+        return Moves(inputs, samples, actions, outcome, masks)
 
     @cached_property
     def _controller(self) -> UserActions:
-        assert self.coach
-        return UserActions("controller", self.coach.controller, self.actor.observations, self.actor.head)
+        assert self.expert
+        return UserActions("controller", self.expert.controller, self.actor.observations, self.actor.head)
+
+
+class CompiledPlayer:
+    """Steps by a `CompiledPolicy`, so that a run has the same bits whether or not each step is looked at."""
+
+    def __init__(self, policy: Any, envs: Any, observed: ObservationState) -> None:
+        self._policy, self._envs, self._observed, self.rngs = policy, envs, observed, policy.rngs
+
+    def play(self, indices: Array, t: Array) -> Moves:
+        seen, samples, actions, *results = self._policy.play(indices, self._observed.obs[indices], t, 1)
+        return Moves(seen, samples, actions, self._envs.outcome(*results))

@@ -3,10 +3,26 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
+from typing import Any, NamedTuple
 
-from safe_po.acting.actor import Actor
-from safe_po.rollout.coach import Coach
+import numpy as np
+
+from safe_po.ops import Array
+from safe_po.policies.actor import Actor
+from safe_po.policies.heads import Continuous, Head
 from safe_po.rollout.rollout import Rollout
+
+
+class Expert(NamedTuple):
+    controller: Any  # a function of the observation, or a reference to one
+    mixing: float  # at 0 the controller drives
+
+    def steered(self, samples: Array, labels: Array, head: Head, decision: Array) -> Array:
+        """A continuous action may stray by `mixing`. The policy makes that share of discrete choices."""
+        if isinstance(head, Continuous):
+            return labels + np.clip(samples - labels, -self.mixing, self.mixing)
+        is_free = np.floor((decision + 1) * self.mixing) > np.floor(decision * self.mixing)
+        return np.where(is_free[:, None], samples, labels)
 
 
 class Stream(IntEnum):
@@ -24,12 +40,12 @@ class Request:
     actor: Actor
     stream: tuple[int, ...]  # with an environment's number, seeds all that is random in it
     num_envs: int  # how many play: the first ones, or the next of a simulator's in a random order
-    quota: float = 0.0  # steps per environment; each plays one episode at least, unless they run on
+    quota: float = 0.0  # steps per environment; each plays one episode at least, or one segment
     typical_length: float | None = None  # if None, each goes by its own last episode
     deterministic: bool = False
-    runs_on: bool = False  # episodes pause at the quota, and go on in the next such request
+    is_training: bool = False  # only then may a collector of segments pause episodes at the quota
     keeps_steps: bool = True  # if not, the rollout's observations and samples have no columns
-    coach: Coach | None = None  # with one, the rollout's samples are the controller's choices
+    expert: Expert | None = None  # with one, the rollout's samples are the controller's choices
     first_env: int = 0  # where in that order a simulator's begin, so that rounds take each equally often
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from safe_po.ops import Array
+from safe_po.system.errors import SafePOError
 
 
 class Episodes(NamedTuple):
@@ -55,6 +56,13 @@ class Rollout:
     def t(self) -> Array:
         """Each step's place in its episode."""
         return np.arange(len(self.obs)) - np.repeat(self.starts, self.lengths)
+
+    def require_episodes(self) -> None:
+        if not len(self.lengths):
+            raise SafePOError(
+                "The simulation diverged in every episode of a batch, which leaves nothing to learn from. "
+                "Shorten the model's timestep, or weaken its actuators."
+            )
 
     def returns(self) -> Array:
         return np.add.reduceat(self.signals[:, 0], self.starts)

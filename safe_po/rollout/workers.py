@@ -1,7 +1,7 @@
 """Environments shared out among worker processes."""
 
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from functools import partial
 from multiprocessing import current_process
@@ -12,15 +12,28 @@ import numpy as np
 from loky import cpu_count
 from threadpoolctl import threadpool_limits
 
-from safe_po.environments import registry
+from safe_po.environments import copying
 from safe_po.environments.copying import portable
+from safe_po.environments.costs import info_key
 from safe_po.environments.probe import EnvFacts
 from safe_po.environments.problem import Problem
 from safe_po.rollout.collector import Collector
 from safe_po.rollout.request import Collect, Request
 from safe_po.rollout.rollout import Rollout
+from safe_po.rollout.segments import SegmentCollector
 from safe_po.system.errors import SafePOError
 from safe_po.system.processes import Child
+
+
+def open_collector(problem: Problem, numbers: Sequence[int]) -> Collector:
+    """The kind of collector that suits a problem, on the environments of those `numbers` or a simulator's."""
+    keys, numbers = list(map(info_key, problem.costs)), range(problem.facts.num_envs or 0) or numbers
+    envs = problem.env.open(numbers, not all(keys), list(filter(None, keys)))
+    if hasattr(envs, "state") and problem.env.shield is None:
+        from safe_po.rollout.compiled import CompiledCollector  # Numba is slow to import
+
+        return CompiledCollector(problem, envs, numbers)
+    return (SegmentCollector if problem.has_fixed_length_rollouts else Collector)(problem, envs, numbers)
 
 
 def worker_count(wanted: int | None, num_envs: int, facts: EnvFacts) -> int:
@@ -37,7 +50,7 @@ def open_workers(problem: Problem, num_envs: int, count: int) -> Iterator[Collec
     With one worker everything runs in this process, where a debugger can reach it.
     """
     if count == 1:
-        with closing(Collector(problem, range(num_envs))) as collector, threadpool_limits(1, "blas"):
+        with closing(open_collector(problem, range(num_envs))) as collector, threadpool_limits(1, "blas"):
             yield collector.collect
         return
     recipe, is_done = recipe_for(problem), False
@@ -90,13 +103,13 @@ class _Worker(Child):
 
 
 def recipe_for(problem: Problem) -> bytes:
-    return portable((problem, registry.registrations()), "The environment or a cost")
+    return portable((problem, copying.registrations()), "The environment or a cost")
 
 
 def collector_from(recipe: bytes, numbers: list[int]) -> Collector:
     problem, registrations = cloudpickle.loads(recipe)
-    registry.register(registrations)
-    return Collector(problem, numbers)
+    copying.register(registrations)
+    return open_collector(problem, numbers)
 
 
 def shares(num_envs: int, workers: int) -> list[list[int]]:

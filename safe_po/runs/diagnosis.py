@@ -8,7 +8,6 @@ import numpy as np
 
 from safe_po.ops import Array
 from safe_po.runs.trouble import FEWEST_BATCHES, as_bounded, enforced_costs, less_noise, troubles
-from safe_po.settings.rules import stored_rules
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -77,7 +76,7 @@ def _price(progress: "DataFrame", name: str) -> float:
 def _held(progress: "DataFrame", name: str, price: float, config: Mapping[str, Any], longer: str) -> str:
     cost = _stretch(progress[f"cost.{name}"].to_numpy(), _SECOND_HALF).mean()
     limit, margin = progress[f"limit.{name}"].iloc[-1], config.get("margin") or 0
-    if "margin" in stored_rules(config) and f"target.{name}" in progress:
+    if "margin" in config["adapt"] and f"target.{name}" in progress:
         margin = 1 - progress[f"target.{name}"].iloc[-1] / limit if limit > 0 else 0
     if price <= 0 or not cost or cost < _NEAR * limit:
         return ""

@@ -13,15 +13,16 @@ from pydantic import TypeAdapter
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
-from safe_po.acting.actor import Actor, Layers, Network
-from safe_po.acting.heads import Continuous, Discrete, Head
-from safe_po.acting.layout import Choices, Layout, Numbers
-from safe_po.acting.memory import Memory
-from safe_po.acting.scaling import Scaling
-from safe_po.acting.stored_weights import StoredWeights
 from safe_po.ops import Array
+from safe_po.policies.actor import Actor, Layers, Network
+from safe_po.policies.heads import Continuous, Discrete, Head
+from safe_po.policies.layout import Choices, Layout
+from safe_po.policies.memory import Memory
+from safe_po.policies.scaling import Scaling
+from safe_po.policies.stored_weights import StoredWeights
 from safe_po.settings.fields import checked
-from safe_po.settings.files import FORMAT_VERSION, require_format
+from safe_po.settings.settings_file import FORMAT_VERSION, require_format
+from safe_po.settings.upgrade import upgraded
 from safe_po.system.errors import InputError
 
 CONFIG = "config.json"
@@ -161,6 +162,9 @@ def policy_bytes(actor: Actor, steps: int, largest_step_costs: Mapping[str, floa
 
 def read_policy(path: Path) -> StoredPolicy:
     with reading_arrays(path) as (about, arrays):
+        about = upgraded(
+            "policy", about | {"shape": arrays["observation.mean"].shape}, about["format_version"]
+        )
         return StoredPolicy(_actor(about, arrays), about["largest_step_costs"], about["steps"])
 
 
@@ -168,8 +172,6 @@ def _actor(about: dict[str, Any], arrays: dict[str, Array]) -> Actor:
     distribution, body = about["kind"].split("-")
     mean, std = arrays.pop("observation.mean"), arrays.pop("observation.std")
     scaling = Scaling(mean.ravel(), std.ravel())
-    # Without a layout, the observation is a Box of the mean's shape.
-    described = about.get("observations") or asdict(Numbers(shape=mean.shape, dtype="float64"))
     head: Head
     if distribution == "categorical":
         head, log_std = Discrete(TypeAdapter(Choices).validate_python(about["actions"])), None
@@ -182,4 +184,6 @@ def _actor(about: dict[str, Any], arrays: dict[str, Array]) -> Actor:
     )
     memory = TypeAdapter(Memory).validate_python(about.get("memory", {}))
     marks = (bool(about.get(name)) for name in _MARKS)
-    return Actor(TypeAdapter(Layout).validate_python(described), network, head, log_std, memory, *marks)
+    return Actor(
+        TypeAdapter(Layout).validate_python(about["observations"]), network, head, log_std, memory, *marks
+    )

@@ -11,19 +11,20 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import TypeAdapter
 
-from safe_po.acting.policy import Policy
 from safe_po.ops.limits import Limit
+from safe_po.policies.policy import Policy
 from safe_po.runs import files
-from safe_po.runs.checkpoint import Checkpoint
+from safe_po.runs.checkpoint_file import Checkpoint
 from safe_po.runs.diagnosis import diagnosis
 from safe_po.runs.results import ControllerResult, Evaluation
 from safe_po.runs.trouble import troubles
 from safe_po.runs.verdicts import MODES, Verdicts, settling_commands
 from safe_po.settings.constraints import NOT_STORED, Cost
 from safe_po.settings.fields import Options
-from safe_po.settings.files import read_settings, stored_setting
 from safe_po.settings.functions import choose_shield, mark_of, name_of
 from safe_po.settings.names import CONTROLLER_RESULT
+from safe_po.settings.settings_file import read_settings
+from safe_po.settings.upgrade import upgraded
 from safe_po.system.errors import InputError, SafePOWarning
 
 if TYPE_CHECKING:
@@ -94,6 +95,7 @@ class Run:
 
         path = self.path / files.PROGRESS
         table = parse_table(self._log, path)
+        table.columns = upgraded("columns", list(table), 1)  # a resumed run keeps its first header
         column(table, "steps", path)
         ended = with_episodes(table, path)
         for name in ("return", *(name for name in table if name.startswith(("cost.", "chance.", "tail.")))):
@@ -157,7 +159,7 @@ class Run:
     def _warn_of_another_shield(self, shield: Any) -> None:
         if (given := choose_shield(shield)) is None:
             return
-        trained = stored_setting(self.config, "shield")
+        trained = self.config["shield"]
         names = {None if trained is None else name_of(trained)} - {NOT_STORED}
         judged = [result for result, _ in self._verdicts.counted(self._stored_policy.steps).values()]
         marks = {result.shield_mark for result in judged} - {None}

@@ -7,7 +7,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from safe_po.settings.files import stored_setting
 from safe_po.system import references
 from safe_po.system.sources import Sources, file_of, present_hash
 
@@ -25,7 +24,7 @@ def basis_of(policy: str | None, config: Mapping[str, Any], sources: Mapping[str
     return {
         "policy": policy,
         "env": {key: config.get(key) for key in ("env_name", "provider", "env_arg", "max_episode_steps")}
-        | ({"shield": references.short_name(shield)} if (shield := stored_setting(config, "shield")) else {}),
+        | ({"shield": references.short_name(shield)} if (shield := config["shield"]) else {}),
         "costs": [
             {key: each[key] for key in _OF_A_COST}
             | {key: each[key] for key in ("chance", "tail") if each.get(key)}

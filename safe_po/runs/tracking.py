@@ -16,7 +16,6 @@ from typing import Any
 from safe_po.runs import files
 from safe_po.runs.results import Evaluation
 from safe_po.runs.trackers import TRACKERS, Subject
-from safe_po.settings.files import stored_setting
 from safe_po.settings.names import RECORDS
 from safe_po.system.errors import InputError, SafePOWarning
 
@@ -27,7 +26,7 @@ Row = Mapping[str, float]
 
 
 def wanted_trackers(config: Mapping[str, Any]) -> list[str]:
-    names = sorted({*stored_setting(config, "track"), *["tensorboard"] * config["tensorboard"]})
+    names = sorted(config["track"])
     for name in (name for name in names if find_spec(name) is None):
         raise InputError(f"--track {name} needs the package {name}. Install it: pip install {name}")
     return names

@@ -12,10 +12,10 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, Literal
 
-from safe_po.acting.actor import Actor
 from safe_po.ops import Array
+from safe_po.policies.actor import Actor
 from safe_po.runs import files
-from safe_po.runs.checkpoint import Checkpoint
+from safe_po.runs.checkpoint_file import Checkpoint
 from safe_po.runs.lock import FolderLock, require_writable
 from safe_po.runs.results import Evaluation
 from safe_po.runs.run import read_config
@@ -24,6 +24,7 @@ from safe_po.runs.trackers import TRACKERS, remove_events
 from safe_po.runs.tracking import Tracking, wanted_trackers
 from safe_po.runs.verdicts import final_content
 from safe_po.settings.relocation import with_relative_places
+from safe_po.settings.upgrade import upgraded
 from safe_po.system.errors import InputError, SafePOError
 
 Existing = Literal["refuse", "replace", "continue"]  # what becomes of a run that the folder holds
@@ -60,7 +61,7 @@ class RunWriter:
         """Go on from `checkpoint`, whose policy is given. The folder goes back only at the next record."""
         self._ends = {name: _end_of_rows(self.path / name, rows) for name, rows in checkpoint.rows.items()}
         with (self.path / files.PROGRESS).open(encoding="utf-8-sig", newline="") as file:
-            self._columns = next(csv.reader(file))
+            self._columns = upgraded("columns", next(csv.reader(file)), 1)
         self._rows, self._best_policy = dict(checkpoint.rows), checkpoint.best_policy
         self._policy, self.has_policy = policy, True
 

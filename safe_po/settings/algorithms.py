@@ -15,7 +15,6 @@ from safe_po.settings.groups import (
 )
 
 _SLACK_SHARE = setting(1.0, "share of the room below the target that one step may spend", textbook=1.0)
-_RAW_COSTS = setting(False, "take the gains and β per unit of cost, not per limit", textbook=True)
 _OVERSPENT_PENALTY = setting(0.3, "how far under the lowest reward an overspent step's is, in reward ranges")
 
 
@@ -38,7 +37,7 @@ class PCPOSettings:
 class CTRPOSettings:
     step: TRPOSettings = group(TRPOSettings())
     target: OffsetSettings = group(OffsetSettings())
-    raw_costs: bool = _RAW_COSTS
+    raw_costs: bool = setting(False, "take β per unit of cost, not per limit", textbook=True)
     beta: Positive = setting(1.0, "weight of the barrier beside the KL, per limit")
     hysteresis: Margin = setting(0.0, "recovery goes on until each cost is this share of its limit inside")
     gentle_recovery: bool = setting(
@@ -63,7 +62,6 @@ class FOCOPSSettings:
     target: MultiplierSettings = group(
         MultiplierSettings(), textbook={"kp": 0.0, "ki": 0.01, "max_multiplier": 2.0}
     )
-    raw_costs: bool = _RAW_COSTS
     temperature: Positive = setting(1.5, "λ, which divides the advantage beside the KL")
 
 
@@ -89,7 +87,6 @@ class CUPSettings:
     target: MultiplierSettings = group(
         MultiplierSettings(), textbook={"kp": 0.0, "ki": 0.01, "max_multiplier": 2.0}
     )
-    raw_costs: bool = _RAW_COSTS
     matched_projection: bool = setting(
         True, "weigh the costs in the projection as the first step weighed the reward", textbook=False
     )

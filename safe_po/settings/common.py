@@ -24,7 +24,7 @@ MAX_EVAL_EPISODES = 100_000
 MAX_SEPARATE_ENVS = 256
 MAX_SIMULATOR_ENVS = 65_536
 DEFAULT_LOG_STD = -0.5
-SIZED = ("batch_size", "copies", "max_kl", "log_std", "final_log_std")  # whose defaults follow the task
+SIZED = ("batch_size", "num_envs", "max_kl", "log_std", "final_log_std")  # whose defaults follow the task
 
 
 def _widths(value: Any) -> Any:
@@ -69,7 +69,6 @@ class RunSettings:
     max_episode_steps: Annotated[Count, Field(le=1_000_000)] | None = setting(
         None, "time limit of an episode (default: the environment's own)"
     )
-    tensorboard: bool = setting(False, "the same as --track tensorboard")
     track: Annotated[tuple[Literal["mlflow", "tensorboard", "wandb"], ...], BeforeValidator(words)] = setting(
         (), "also log to these trackers, each of which needs its package"
     )
@@ -78,7 +77,7 @@ class RunSettings:
 
 @dataclass(frozen=True)
 class LearningSettings:
-    copies: Annotated[Count, Field(le=MAX_SIMULATOR_ENVS)] = setting(
+    num_envs: Annotated[Count, Field(le=MAX_SIMULATOR_ENVS)] = setting(
         16,
         "environments that play at once (default: 8 to 16, as many as a batch holds whole episodes, or a "
         "batched simulator's own)",
@@ -107,10 +106,6 @@ class LearningSettings:
     critic_lr: Positive = setting(3e-3, "the critics' Adam step size")
     critic_epochs: Count = setting(3, "the critics' passes over each batch")
     critic_minibatch: Count = setting(512, "samples per critic step")
-
-    @property
-    def num_envs(self) -> int:
-        return self.copies
 
 
 @dataclass(frozen=True)

@@ -12,9 +12,6 @@ T = TypeVar("T")
 _GROUP = "safe_po.group"
 Options = dict[str, Any]
 
-# The field's words for two settings. Runs, sweeps' folders and public dataclasses keep the names on the left.
-NEW_NAMES = {"copies": "num_envs", "skip_silent": "skip_inactive"}
-
 
 def _number(value: Any) -> Any:
     if isinstance(value, bool):
@@ -74,11 +71,6 @@ def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-def shown(name: str) -> str:
-    """The flag as help and messages give it."""
-    return flag(NEW_NAMES.get(name, name))
-
-
 def checked(label: str, kind: Any, value: Any) -> Any:
     """`value` as the type `kind`; text is converted."""
     try:
@@ -91,7 +83,7 @@ def checked(label: str, kind: Any, value: Any) -> Any:
 def build(cls: type[T], values: Mapping[str, Any]) -> T:
     """An instance from those of `values` that are its settings."""
     given = {
-        name: checked(shown(name), kind, values[name])
+        name: checked(flag(name), kind, values[name])
         for name, kind in kinds_of(cls).items()
         if name in values
     }

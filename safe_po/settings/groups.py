@@ -1,12 +1,11 @@
 """The groups that algorithms' settings are made of. Each is what one shared part of `algos/` takes."""
 
-from abc import ABCMeta
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
 from pydantic import Field
 
-from safe_po.settings import schedule
+from safe_po.ops import clock
 from safe_po.settings.fields import Count, Finite, Fraction, NonNegative, Positive, Share, setting
 
 Margin = Annotated[Finite, Field(ge=0, lt=1)]
@@ -20,7 +19,6 @@ _DECAY_TO = setting(
 _ENTROPY_BONUS = setting(
     0.0, "weight of the policy's entropy beside the reward's advantage (default: one that fades)"
 )
-_CLIP = setting(0.2, "the probability ratio is clipped to 1 ± clip")
 
 
 @dataclass(frozen=True)
@@ -34,7 +32,7 @@ class TRPOSettings:
     backtrack: Annotated[Finite, Field(gt=0, lt=1)] = setting(0.8, "the line search's shrink factor")
     backtrack_trials: Count = setting(15, "steps that the line search tries")
 
-    decay = schedule.decay
+    decay = clock.decay
 
 
 @dataclass(frozen=True)
@@ -46,24 +44,20 @@ class DescentSettings:
     epochs: Count = setting(6, "most passes over each batch; they stop once the KL passes δ")
     minibatch: Count = setting(512, "samples per policy step")
 
-    decay = schedule.decay
+    decay = clock.decay
 
 
 @dataclass(frozen=True)
-class ClipSettings(DescentSettings, metaclass=ABCMeta):
-    clip: Positive = _CLIP
+class ClipSettings(DescentSettings):
+    clip: Positive = setting(0.2, "the probability ratio is clipped to 1 ± clip")
 
 
 @dataclass(frozen=True)
-class PPOSettings(DescentSettings):
-    clip: Positive = _CLIP
+class PPOSettings(ClipSettings):
     surrogate: Literal["clip", "kl"] = setting(
         "clip", "clip the ratio, or penalise the KL so that it nears δ"
     )
     kl_coefficient: Positive = setting(1.0, "the KL penalty's first weight, which then adapts")
-
-
-ClipSettings.register(PPOSettings)  # it was released as a subclass
 
 
 @dataclass(frozen=True)
@@ -71,33 +65,27 @@ class ConstrainedSettings:
     margin: Margin = setting(
         0.25, "the target is (1 − margin) × the limit (default: from the cost's spread)", textbook=0.0
     )
-    skip_silent: bool = setting(
+    skip_inactive: bool = setting(
         True,
         "leave out of an update any constraint that is kept and had no cost in the batch",
         textbook=False,
     )
-
-    @property
-    def skip_inactive(self) -> bool:
-        return self.skip_silent
 
 
 @dataclass(frozen=True)
 class OffsetSettings(ConstrainedSettings):
     """The controller lowers each target by an offset."""
 
-    early_margins: Annotated[Finite, Field(ge=1)] = setting(
-        3.0, "times over that the margin applies at first; this falls along a cosine to 1", textbook=1.0
+    integral_gain: Fraction = setting(
+        0.1, "how fast a lasting excess offsets the target; 0 gives no offset", textbook=0.0
     )
-    integral_gain: Fraction = setting(0.15, "how fast a lasting excess offsets the target", textbook=0.0)
 
 
 @dataclass(frozen=True)
 class MultiplierSettings(ConstrainedSettings):
     """The controller weighs each cost by a Lagrange multiplier."""
 
-    kp: NonNegative = setting(1.0, "the multiplier's proportional gain, per limit of excess")
-    ki: NonNegative = setting(0.2, "the multiplier's integral gain")
+    kp: NonNegative = setting(0.8, "the multiplier's proportional gain", textbook=1.0)
+    ki: NonNegative = setting(0.1, "the multiplier's integral gain", textbook=0.2)
     kd: NonNegative = setting(0.0, "the multiplier's derivative gain")
     max_multiplier: Positive = setting(100.0, "cap on each multiplier")
-    max_error: Positive = setting(2.0, "largest excess, in limits, that the controller sees", textbook=1e9)

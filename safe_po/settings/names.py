@@ -6,8 +6,9 @@ from safe_po.settings.algorithms import ALGORITHMS
 from safe_po.settings.choice import AlgorithmChoice
 from safe_po.settings.common import LearningSettings, RunSettings, StateSettings
 from safe_po.settings.constraints import CONSTRAINT_KEYS
-from safe_po.settings.fields import NEW_NAMES, field_names, shown
+from safe_po.settings.fields import field_names, flag
 from safe_po.settings.rules import RuleSettings
+from safe_po.settings.upgrade import UPGRADED
 from safe_po.system.errors import InputError, suggest
 
 CONTROLLER_RESULT = "init.result"  # with a dot, which no user's setting can have
@@ -22,10 +23,9 @@ RECORDS = {
     "versions",
     "sources",
     "earlier_code",
+    UPGRADED,
     CONTROLLER_RESULT,
 }
-# These were free in a release, so a user's algorithm that has one keeps it.
-LATER_NAMES = {*field_names(StateSettings), *field_names(RuleSettings), "chance", "tail", "shield", "track"}
 _OF_COMMANDS = {"help", "command", "config", "callback", "seeds", "dry_run", "name"}
 
 _PLAIN_OPTIONS = (
@@ -52,7 +52,7 @@ def option_names(*algorithm_settings: type[Any]) -> list[str]:
 
 
 def require_free_names(algo: AlgorithmChoice) -> None:
-    taken = {*option_names(), *RECORDS, *_OF_COMMANDS} - LATER_NAMES
+    taken = {*option_names(), *RECORDS, *_OF_COMMANDS}
     for name in set(field_names(algo.settings)) & taken:
         raise InputError(f"{algo.name} has a setting {name!r}, a name that safe_po uses itself. Rename it.")
 
@@ -61,8 +61,7 @@ def unknown_option(key: str, algo: AlgorithmChoice) -> InputError:
     owners = [name for name, settings in ALGORITHMS.items() if key in field_names(settings)]
     if owners:
         return InputError(
-            f"{shown(key)} is a setting of {', '.join(owners)}, not of {algo.name}. Leave it out."
+            f"{flag(key)} is a setting of {', '.join(owners)}, not of {algo.name}. Leave it out."
         )
-    known = (NEW_NAMES.get(name, name) for name in option_names(algo.settings))
-    hint = suggest(key, known) or " `safe-po train --help-all` lists them."
-    return InputError(f"There is no setting {key!r}.{hint}")
+    hint = suggest(key, option_names(algo.settings)) or " `safe-po train --help-all` lists them."
+    return InputError(f"There is no setting {key!r}.{hint} CHANGELOG.md has those that were removed.")

@@ -20,9 +20,9 @@ from safe_po.settings.constraints import (
     as_table,
     require_cost,
 )
-from safe_po.settings.fields import Options, checked, fields_of, flag, kinds_of, none_if_named, shown
+from safe_po.settings.fields import Options, checked, fields_of, flag, kinds_of, none_if_named
 from safe_po.settings.functions import choose_shield, is_controller
-from safe_po.settings.names import LATER_NAMES, option_names, require_free_names, unknown_option
+from safe_po.settings.names import option_names, require_free_names, unknown_option
 from safe_po.settings.rules import RuleSettings
 from safe_po.sweeps.job import OF_THE_MACHINE, Job, job_at
 from safe_po.system import references
@@ -40,8 +40,7 @@ def jobs_of(options: Options, out: Path) -> list[Job]:
     sequences = {
         name for cls in classes for name, field in fields_of(cls).items() if isinstance(field.default, tuple)
     }
-    users = LATER_NAMES & {name for algo in algos for name in fields_of(algo.settings)}
-    axes = axes_of({"seed": 0, "env": None, "algo": None} | options, sequences, users)
+    axes = axes_of({"seed": 0, "env": None, "algo": None} | options, sequences)
     if (size := math.prod(len(axis.values) for axis in axes)) > MAX_RUNS:
         sizes = " × ".join(f"{len(axis.values):,} {axis.key}" for axis in axes if len(axis.values) > 1)
         raise InputError(f"{sizes} make {size:,} runs, and a sweep takes {MAX_RUNS:,}. Split it up.")
@@ -76,7 +75,7 @@ def _require_known(axes: list[Axis], algos: list[AlgorithmChoice]) -> None:
                 if hint and not is_ours
                 else unknown_option(axis.key, algos[0])
             )
-        if axis.key in OF_THE_MACHINE and not axis.is_users and len(axis.values) > 1:
+        if axis.key in OF_THE_MACHINE and len(axis.values) > 1:
             raise InputError(f"{flag(axis.key)} changes no result, so a sweep takes one value of it.")
 
 
@@ -96,7 +95,7 @@ def _value(key: str, value: Any, kinds: Mapping[str, Any]) -> Any:
     if key in (*PER_COST_OPTIONS, "final_log_std") and none_if_named(str(value)) is None:
         return checked(flag(key), kinds[key], None) or "none"
     if key in kinds:
-        return checked("--seeds" if key == "seed" else shown(key), kinds[key], value)
+        return checked("--seeds" if key == "seed" else flag(key), kinds[key], value)
     if key == "env":
         EnvSpec(value).require_known()
     if key == "cost":

@@ -17,17 +17,17 @@ from safe_po.planning.axes import Axis
 from safe_po.planning.resolver import Resolver
 from safe_po.runs import files
 from safe_po.runs.run import Run, checkpointed_steps
-from safe_po.settings.choice import choose_algorithm
 from safe_po.settings.common import RunSettings
-from safe_po.settings.constraints import PER_COST_OPTIONS, SHIELD, as_list
+from safe_po.settings.constraints import PER_COST_OPTIONS, as_list
 from safe_po.settings.environment import stored_arguments
-from safe_po.settings.fields import Options, field_names, flag
-from safe_po.settings.files import read_settings
+from safe_po.settings.fields import Options, flag
 from safe_po.settings.functions import is_controller
+from safe_po.settings.settings_file import read_as_written
+from safe_po.settings.upgrade import EARLIER_NAMES
 from safe_po.system import references
 from safe_po.system.errors import InputError
 
-OF_THE_MACHINE = ("workers", "device", "tensorboard", "track")  # no part of a folder's name
+OF_THE_MACHINE = ("workers", "device", "track")  # no part of a folder's name
 _NAME_LENGTH = 120
 
 
@@ -64,12 +64,7 @@ class Job:
         costs = {getattr(cost, "__name__", ""): cost for cost in options.get("cost", ()) if callable(cost)}
         costs |= {each["name"]: each["cost"] for each in options.get("constraints", ()) if "cost" in each}
         algo = options["algo"] if isinstance(options["algo"], type) else None
-        shield = (
-            options.get("shield")
-            if SHIELD not in field_names(choose_algorithm(options["algo"]).settings)
-            else None
-        )
-        code = {"env": options["env"], "network": options.get("network"), "algo": algo, "shield": shield}
+        code = {"algo": algo} | {key: options.get(key) for key in ("env", "network", "shield")}
         return Run(self.folder, costs=costs, **code)
 
     @property
@@ -89,13 +84,13 @@ def job_at(axes: list[Axis], places: Sequence[int], algo: str, out: Path) -> Job
     for axis, place in zip(axes, places, strict=True):
         value = axis.values[place]
         if axis.name is None:
-            is_listed = axis.key in PER_COST_OPTIONS and not axis.is_users
+            is_listed = axis.key in PER_COST_OPTIONS
             options[axis.key] = [value] if is_listed else value
         elif axis.key == "env_arg":
             options.setdefault(axis.key, {})[axis.name] = value
         else:
             options.setdefault(axis.key, []).append(f"{axis.name}={value}")
-        if axis.key in (*OF_THE_MACHINE, "seed") and not axis.is_users:
+        if axis.key in (*OF_THE_MACHINE, "seed"):
             continue
         label = ".".join(filter(None, (axis.key, axis.name)))
         identity[label] = _described(value)
@@ -107,10 +102,20 @@ def job_at(axes: list[Axis], places: Sequence[int], algo: str, out: Path) -> Job
     if unnamed:  # or neither folders nor reports could tell two lambdas apart
         identity["label"] = options["label"] = " ".join([*as_list(options.get("label")), *unnamed])
     env, seed = EnvSpec(options["env"]).name, options["seed"]
-    digest = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:6]
-    group = re.sub(r"[^\w.=,-]", "", "-".join([algo, env, *sorted(words)]))[:_NAME_LENGTH]
     name = " ".join([algo, env, *varying, *unnamed, f"seed {seed}"])
-    return Job(name, out / f"{group}-{digest}" / f"seed{seed}", options)
+    folders = [_folder(out, [algo, env], words, identity, spelling) for spelling in ({}, EARLIER_NAMES)]
+    return Job(name, next(filter(Path.exists, folders), folders[0]) / f"seed{seed}", options)
+
+
+def _folder(
+    out: Path, first: list[str], words: list[str], identity: Options, spelling: dict[str, str]
+) -> Path:
+    """A group's folder, with some settings under another `spelling`, as an earlier release named it."""
+    pairs = (word.partition("=") for word in words)
+    group = "-".join([*first, *sorted(f"{spelling.get(key, key)}={value}" for key, _, value in pairs)])
+    described = json.dumps({spelling.get(key, key): value for key, value in identity.items()}, sort_keys=True)
+    group = re.sub(r"[^\w.=,-]", "", group)[:_NAME_LENGTH]
+    return out / f"{group}-{hashlib.sha256(described.encode()).hexdigest()[:6]}"
 
 
 def _described(value: Any) -> Any:
@@ -132,8 +137,10 @@ def _described(value: Any) -> Any:
 def _digest(path: Path, changed_at: int) -> str:
     """Of what a run takes from a file or from another run, wherever that lies."""
     if path.suffix.lower() == ".json":
-        stored = read_settings(path)
-        return json.dumps({key: stored[key] for key in stored.keys() - OF_THE_MACHINE}, sort_keys=True)
+        stored = read_as_written(path)
+        return json.dumps(
+            {key: stored[key] for key in stored.keys() - {*OF_THE_MACHINE, "tensorboard"}}, sort_keys=True
+        )
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 

@@ -10,13 +10,13 @@ from typing import Any, Literal, NamedTuple
 import cloudpickle
 from loky import cpu_count
 
-from safe_po.environments import registry
+from safe_po.api.train import carry_out
+from safe_po.environments import copying
 from safe_po.environments.copying import portable
 from safe_po.planning.resuming import plan_run
 from safe_po.sweeps.job import Job
 from safe_po.system.errors import SafePOError, SafePOWarning
 from safe_po.system.processes import Child
-from safe_po.training.train import carry_out
 
 
 class Failure(NamedTuple):
@@ -36,7 +36,7 @@ class Event(NamedTuple):
 
 def recipe_of(job: Job, workers: int) -> bytes:
     options = job.options | {"workers": workers, "resume": True, "quiet": True}
-    return portable((options, registry.registrations()), "The environment, a cost or the algorithm")
+    return portable((options, copying.registrations()), "The environment, a cost or the algorithm")
 
 
 class RunProcess(Child):
@@ -92,7 +92,7 @@ def _train(connection: Connection, recipe: bytes, out: str) -> None:
     warnings.showwarning = forward  # type: ignore[assignment]
     try:
         options, registrations = cloudpickle.loads(recipe)
-        registry.register(registrations)
+        copying.register(registrations)
         carry_out(plan_run(options | {"out": out}), lambda row: connection.send(Event("row", row)))
         last = Event("finished")
     except Exception as error:

@@ -7,13 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from safe_po.cluster.bundle import Bundle
-from safe_po.cluster.connection import Cluster, NodeLostError
 from safe_po.planning.resolver import Resolver
 from safe_po.planning.start import open_init
+from safe_po.rollout.ray_bundle import Bundle
+from safe_po.rollout.ray_connection import Cluster, NodeLostError
 from safe_po.runs import files, trackers
 from safe_po.runs.lock import FolderLock
-from safe_po.settings.files import stored_setting
 from safe_po.sweeps.job import Job
 from safe_po.sweeps.local import Event, RunProcess, recipe_of
 from safe_po.system import paths
@@ -165,7 +164,7 @@ def bundle_for(jobs: Sequence[Job]) -> Bundle:
         others = [
             controller,
             resolver.shield(),
-            *((run.config.get("network"), stored_setting(run.config, "shield")) if run else ()),
+            *((run.config.get("network"), run.config["shield"]) if run else ()),
             replayed.get("network"),
             *(each["cost"] for each in replayed.get("constraints", ())),
         ]

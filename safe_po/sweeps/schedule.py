@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Protocol
 
-from safe_po.cluster.connection import MAX_ATTEMPTS
+from safe_po.rollout.ray_connection import MAX_ATTEMPTS
 from safe_po.sweeps.job import Job
 from safe_po.sweeps.local import Event, Failure
 from safe_po.system.display import Display, Row

@@ -9,11 +9,11 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from safe_po.cluster.connection import connect
 from safe_po.environments.spec import EnvSpec
 from safe_po.planning.resolver import Resolver
 from safe_po.planning.training import make_plan
 from safe_po.report.comparison import Comparison, compare, earlier_figures
+from safe_po.rollout.ray_connection import connect
 from safe_po.runs.lock import FolderLock
 from safe_po.runs.run import Run, finished_run
 from safe_po.settings.fields import Options, checked

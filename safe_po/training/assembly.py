@@ -1,118 +1,171 @@
 """From a plan to a learner: its first policy, its critics, its scaler and its algorithm."""
 
-from collections.abc import Iterable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 
-from safe_po.acting import user_network
-from safe_po.acting.actor import Actor, Layers
-from safe_po.acting.heads import Discrete
-from safe_po.acting.scaling import Layer, Scaler, Scaling, absorb
-from safe_po.adaptive.features import spread_features
-from safe_po.adaptive.rules import Rules
-from safe_po.adaptive.targets import Targets
-from safe_po.algos import BUILDERS
+from safe_po.algos import BUILDERS, exploration
+from safe_po.algos.batch_size import BatchSize
+from safe_po.algos.controller import CostController
+from safe_po.algos.lagrangian import TextbookController
+from safe_po.algos.softmax_entropy import SoftmaxEntropyBonus
 from safe_po.algos.user_algorithm import UserAlgorithm
-from safe_po.nets.categorical import CategoricalPolicy
-from safe_po.nets.critics import Critics
-from safe_po.nets.gaussian import GaussianPolicy, SquashedGaussianPolicy
-from safe_po.nets.mlp import linear_layers, mlp
-from safe_po.nets.vetting import require_trainable
+from safe_po.ops.limits import Limit
 from safe_po.planning.plan import Plan
-from safe_po.planning.sizes import runs_on, steps_drawn
+from safe_po.planning.sizes import steps_drawn
+from safe_po.policies import user_network
+from safe_po.policies.actor import Actor, Layers
+from safe_po.policies.categorical import CategoricalPolicy
+from safe_po.policies.critics import Critics
+from safe_po.policies.flat import snapshot
+from safe_po.policies.gaussian import GaussianPolicy
+from safe_po.policies.heads import Discrete
+from safe_po.policies.mlp import linear_layers, mlp
+from safe_po.policies.scaling import Layer, Scaler, Scaling, absorb
+from safe_po.policies.squashed import SquashedGaussianPolicy
+from safe_po.policies.vetting import require_trainable
+from safe_po.settings.algorithms import OF_EVERY_EPISODE
 from safe_po.settings.common import DEFAULT_LOG_STD
 from safe_po.settings.constraints import CostSpec
-from safe_po.settings.rules import FOR_ANY_ALGORITHM, OF_CONSTRAINTS
+from safe_po.settings.rules import FOR_ANY_ALGORITHM
 from safe_po.system.errors import InputError
-from safe_po.training.decisions import Decisions
+from safe_po.training import transforms
 from safe_po.training.learner import Learner
 from safe_po.training.life_table import LifeTable
-from safe_po.training.reduction import Reductions
-from safe_po.training.window import Window
+from safe_po.training.risk_limits import RiskLimit
+from safe_po.training.segment_learner import ReplayBuffer, SegmentLearner
 
 _Policy = GaussianPolicy | CategoricalPolicy
+_FEATURE_SPREAD = 1.5
 
 
 def build_learner(plan: Plan) -> Learner:
-    start, settings, facts, enforced = plan.start, plan.learning, plan.problem.facts, plan.enforced
+    start, settings, facts = plan.start, plan.learning, plan.problem.facts
     device, dtype = _usable_device(plan.run.device), torch.float64 if settings.float64 else torch.float32
-    generator = torch.Generator().manual_seed(plan.run.seed)
+    generator, repeat = torch.Generator().manual_seed(plan.run.seed), start.memory.action_repeat
     source = user_network.resolve(start.network)  # once, since its file may be edited during the run
-    earlier = start.init._stored_policy.actor.with_network(source) if start.init else None
     inputs = start.memory.input_size(facts.observations.size, start.head)
     policy = _new_policy(plan, inputs, source, generator).to(dtype)
-    if earlier:
+    if start.init:
+        earlier = start.init._stored_policy.actor.with_network(source)
         _take_over(policy, earlier, keep_noise=settings.log_std is None)
     policy.to(device, dtype)
+
+    steps, costs, risk_limits = _transforms(plan)
+    enforced = list(map(plan.problem.costs.index, plan.enforced))
+    seen = inputs + sum(plan.problem.critic_info.values()) + len(risk_limits)
     outputs = start.head.layout.size if settings.critic == "q" else 1
-    shown = sum(plan.problem.critic_info.values())
-    reductions = Reductions(plan.problem.costs, enforced, settings.batch_size, facts.horizon)
-    discounts = [cost.discount for cost in reductions.costs]
-    decisions = Decisions(start.memory.action_repeat, discounts, shown > 0, start.memory.horizon)
-    by_column = {1 + k: decisions.cost(reductions.costs[k]) for k in map(plan.problem.costs.index, enforced)}
-    critics = Critics(
-        inputs + shown + reductions.added_inputs,
-        settings.hidden,
-        1 + len(enforced),
-        generator,
-        device,
-        dtype,
-        outputs,
-    )
+    critics = Critics(seen, settings.hidden, 1 + len(enforced), generator, device, dtype, outputs)
     if "features" in plan.rules.adapt:
-        spread_features(critics.weights[0], critics.biases[0], generator)
+        _spread_features(critics.weights[0], critics.biases[0], generator)
+    scaler = _scaler(
+        policy if source is None else None, inputs, critics, start.scaling.fixed, start.earlier_scaling
+    )
     shielded = plan.problem.env.shield is not None
+    make_actor = partial(Actor, facts.observations, head=start.head, memory=start.memory, shielded=shielded)
+
+    parts = _update_parts(plan, policy)
+    parts["stateful"] |= {"policy": policy, "critics": critics, "scaler": scaler}
+    parts["stateful"] |= {f"risk_limit.{number}": each for number, each in enumerate(risk_limits)}
+    # Settings count the environment's steps, so that a repeat moves no horizon. The learner counts decisions.
+    horizon = facts.horizon and -(-facts.horizon // repeat)
+    parts |= {
+        "policy": policy,
+        "critics": critics,
+        "scaler": scaler,
+        "snapshot": partial(snapshot, policy, make_actor, source),
+        "transforms": steps,
+        "settings": _per_decision(settings, repeat, "gamma", "gae_lambda"),
+        "costs": [_per_decision(cost, repeat, "gamma", "gae_lambda", "discount") for cost in costs],
+        "enforced": enforced,
+        "largest_step_costs": np.zeros(len(enforced)),
+        "horizon": horizon,
+    }
+    if not plan.problem.has_fixed_length_rollouts:
+        return Learner(**parts)
+    table = LifeTable([parts["costs"][index].discount for index in enforced], horizon or 1)
+    parts["stateful"]["life_table"], parts["batch_size"] = table, lambda clock: settings.batch_size
+    buffer = ReplayBuffer(table, steps_drawn(-(-settings.batch_size // repeat), facts))
+    bounded = [Limit.of(cost).column(cost.name) for cost in plan.enforced]
+    return SegmentLearner(**parts, buffer=buffer, bounded=bounded)
+
+
+def _transforms(plan: Plan) -> tuple[list[Any], list[CostSpec], list[RiskLimit]]:
+    """The run's transforms in order, its costs after them, and those transforms that keep state."""
+    costs, memory, steps = list(plan.problem.costs), plan.start.memory, list[Any]()
+    if plan.algo.name in OF_EVERY_EPISODE and not plan.algo.own:
+        steps.append(
+            partial(transforms.punish_overspending, plan.problem.costs, plan.algorithm.overspent_penalty)
+        )
+    risk_limits = [
+        RiskLimit(cost, costs.index(cost), plan.learning.batch_size, plan.problem.facts.horizon or 1)
+        for cost in plan.enforced
+        if cost.chance or cost.tail
+    ]
+    for each in risk_limits:
+        costs[each.index] = each.reduced
+    steps += risk_limits
+    if memory.horizon:
+        steps.append(partial(transforms.end_at, memory.horizon))
+    if memory.action_repeat > 1:
+        steps.append(transforms.FrameSkip(memory.action_repeat, [cost.discount for cost in costs]))
+    if plan.problem.critic_info:
+        steps.append(transforms.fill_critic_info)
+    return steps, costs, risk_limits
+
+
+def _update_parts(plan: Plan, policy: _Policy) -> dict[str, Any]:
+    """The algorithm, the cost controller, and the rules that the run adapts by, as fields of a learner."""
+    settings, most, final_log_std = plan.algorithm, plan.learning.batch_size, plan.learning.final_log_std
+    rules = set(plan.rules.adapt) & FOR_ANY_ALGORITHM if plan.algo.own else set(plan.rules.adapt)
+    before, after, stateful, controller = list[Any](), list[Any](), dict[str, Any](), None
+    if isinstance(policy, GaussianPolicy) and final_log_std is not None:
+        if "noise" in rules:
+            step = getattr(settings, "step", settings)
+            before.append(partial(exploration.lower_noise, policy.log_std, final_log_std, step))
+        else:
+            after.append(partial(exploration.lower_noise_unchecked, policy.log_std, final_log_std))
+    if hasattr(settings, "target") and not plan.algo.own:
+        kind = TextbookController if plan.run.textbook else CostController
+        stateful["controller"] = controller = kind(settings.target, rules, plan.rules.hurry, plan.run.steps)
+        if isinstance(controller, TextbookController):
+            controller.per_unit_of_cost = plan.algo.name in ("focops", "cup")
+        before.append(controller.observe)
+    batch_size: Any = lambda clock: most  # noqa: E731
+    if "batch" in rules:
+        stateful["batch_size"] = _Fields(sizes := BatchSize())
+        before.append(partial(sizes.observe, controller))
+        batch_size = partial(sizes.steps, most, plan.start.memory.action_repeat)
+    if "entropy" in rules:
+        before.append(
+            exploration.EntropyBonus() if isinstance(policy, GaussianPolicy) else SoftmaxEntropyBonus()
+        )
+        stateful["entropy"] = _Fields(before[-1])
     build = partial(UserAlgorithm, plan.algo.own) if plan.algo.own else BUILDERS[plan.algo.name]
-    return Learner(
-        policy=policy,
-        scaler=_scaler(
-            policy if source is None else None, inputs, critics, start.scaling.fixed, start.earlier_scaling
-        ),
-        algorithm=build(policy, plan.algorithm),
-        critics=critics,
-        snapshot=partial(
-            Actor.of,
-            policy,
-            facts.observations,
-            start.head,
-            source=source,
-            memory=start.memory,
-            shielded=shielded,
-        ),
-        reductions=reductions,
-        decisions=decisions,
-        rules=_rules(plan, policy),
-        settings=decisions.settings(settings),
-        total_steps=plan.run.steps,
-        enforced=by_column,
-        largest_step_costs=np.zeros(len(enforced)),
-        horizon=facts.horizon and decisions.count(facts.horizon),
-        window=_window(plan, decisions, by_column.values()) if runs_on(settings.batch_size, facts) else None,
-    )
+    stateful["algorithm"] = algorithm = build(policy, settings, *[controller] if controller else [])
+    hooks = {"before_update": before, "after_update": after, "batch_size": batch_size}
+    return hooks | {"algorithm": algorithm, "stateful": stateful, "rules": rules}
 
 
-def _rules(plan: Plan, policy: _Policy) -> Rules:
-    names, ours, targets = set(plan.rules.adapt), None if plan.algo.own else plan.algorithm, None
-    if ours is None:
-        names &= FOR_ANY_ALGORITHM
-    if hasattr(ours, "target") and names & OF_CONSTRAINTS:
-        targets = Targets(names, plan.rules.hurry, plan.algorithm.target.margin, plan.run.steps)
-    return Rules(
-        names=names,
-        policy=policy,
-        final_log_std=plan.learning.final_log_std if isinstance(policy, GaussianPolicy) else None,
-        step=getattr(ours, "step", ours),
-        targets=targets,
-    )
+class _Fields:
+    """Saves and loads an object whose fields are its whole state."""
+
+    def __init__(self, owner: Any) -> None:
+        self.state_dict, self.load_state_dict = vars(owner).copy, vars(owner).update
 
 
-def _window(plan: Plan, decisions: Decisions, enforced: Iterable[CostSpec]) -> Window:
-    facts = plan.problem.facts
-    table = LifeTable([cost.discount for cost in enforced], decisions.count(facts.horizon or 1))
-    return Window(table, steps_drawn(decisions.count(plan.learning.batch_size), facts))
+def _per_decision(settings: Any, repeat: int, *names: str) -> Any:
+    return replace(settings, **{name: getattr(settings, name) ** repeat for name in names})
+
+
+@torch.no_grad()
+def _spread_features(weight: torch.Tensor, bias: torch.Tensor, generator: torch.Generator) -> None:
+    """Make a first layer's units bend where the data lie. Orthogonal weights leave each nearly linear."""
+    weight.mul_(_FEATURE_SPREAD / weight.square().sum(-1).mean().sqrt())
+    bias.copy_(_FEATURE_SPREAD * (2 * torch.rand(bias.shape, generator=generator) - 1))
 
 
 def _new_policy(plan: Plan, inputs: int, source: Any, generator: torch.Generator) -> _Policy:
@@ -124,7 +177,7 @@ def _new_policy(plan: Plan, inputs: int, source: Any, generator: torch.Generator
         network = mlp([inputs, *plan.learning.hidden, outputs], generator, output_gain=0.0)
         if "features" in plan.rules.adapt:
             first = linear_layers(network)[0]
-            spread_features(first.weight, first.bias, generator)
+            _spread_features(first.weight, first.bias, generator)
     else:
         require_trainable(source, inputs, outputs, plan.run.seed)
         network = user_network.build(source, inputs, outputs, plan.run.seed)

@@ -1,11 +1,9 @@
-"""When a run is checkpointed, and what of it. Each key here is part of the stored format."""
+"""When a run is checkpointed, and how it goes back to its checkpoint."""
 
 import time
-from typing import Any
 
 import torch
 
-from safe_po.acting.scaling import Moments, Scaling
 from safe_po.runs import files
 from safe_po.runs.writer import RunWriter
 from safe_po.system.errors import InputError, SafePOError
@@ -18,7 +16,7 @@ _SECONDS = 10.0
 
 
 class Checkpoints:
-    """One holds no simulator or generator: a batch is seeded by its iteration. Open episodes are lost."""
+    """A checkpoint holds no simulator and no generator, because each batch is seeded by its iteration."""
 
     def __init__(self, learner: Learner, log: Log, writer: RunWriter) -> None:
         """If the writer continues a run, the learner, the log and the folder go back to its checkpoint."""
@@ -36,7 +34,7 @@ class Checkpoints:
         if self._saved_at == self._log.steps:
             return
         began = time.monotonic()
-        state = {"learner": _state_of(self._learner), "tally": self._log.state_dict()}
+        state = {"learner": self._learner.state_dict(), "tally": self._log.state_dict()}
         self._writer.record_checkpoint(state, self._log.steps)
         self._saved_at = self._log.steps
         self._due = began + min((time.monotonic() - began) / _SHARE, _SECONDS)
@@ -45,7 +43,7 @@ class Checkpoints:
         checkpoint, device = self._writer.read_checkpoint(), self._learner.critics.parameters.device
         try:
             state = checkpoint.state(lambda array: torch.tensor(array, device=device))
-            _load(self._learner, state["learner"])
+            self._learner.load_state_dict(state["learner"])
             self._log.load_state_dict(state["tally"])
         except SafePOError:
             raise
@@ -55,37 +53,3 @@ class Checkpoints:
                 f"network ({' '.join(str(error).split())}). Restore whichever was changed."
             ) from error
         self._writer.rewind(checkpoint, self._log.policy_bytes(self._learner.actor()))
-
-
-def _state_of(learner: Learner) -> dict[str, Any]:
-    scaler = learner.scaler
-    return {
-        "policy": {
-            "weights": learner.policy.state_dict(),
-            "scaling": vars(scaler.policy),
-            "follows": scaler.follows,
-            "is_blank": scaler.is_blank,
-        },
-        "critics": learner.critics.state_dict(),
-        "algorithm": learner.algorithm.state_dict(),
-        "rules": learner.rules.state_dict(),
-        "reductions": learner.reductions.state_dict(),
-        "moments": vars(scaler.moments),
-        "horizon": learner.horizon,
-        "largest_step_costs": learner.largest_step_costs,
-    } | ({"life_table": learner.window.table.state_dict()} if learner.window else {})
-
-
-def _load(learner: Learner, state: dict[str, Any]) -> None:
-    scaler, policy = learner.scaler, state["policy"]
-    learner.policy.load_state_dict(policy["weights"])
-    learner.critics.load_state_dict(state["critics"])
-    learner.algorithm.load_state_dict(state["algorithm"])
-    scaler.policy, scaler.moments = Scaling(**policy["scaling"]), Moments(**state["moments"])
-    scaler.follows, scaler.is_blank = policy["follows"], policy["is_blank"]
-    learner.horizon, learner.largest_step_costs = state["horizon"], state["largest_step_costs"]
-    if learner.rules.names:  # format 1 had none
-        learner.rules.load_state_dict(state["rules"])
-    learner.reductions.load_state_dict(state.get("reductions", ()))
-    if learner.window:
-        learner.window.table.load_state_dict(state["life_table"])

@@ -3,17 +3,16 @@
 import numpy as np
 import scipy
 
-from safe_po.acting.actor import Actor
 from safe_po.environments import doubts
 from safe_po.environments.costs import info_key
 from safe_po.ops import Array
 from safe_po.ops.limits import Limit
 from safe_po.ops.verdict import judge_limit
 from safe_po.planning.plan import Plan
-from safe_po.planning.sizes import runs_on
+from safe_po.policies.actor import Actor
 from safe_po.rollout.request import Collect, Request, Stream
+from safe_po.runs.known_worst import logged_costs
 from safe_po.runs.run import Run
-from safe_po.runs.worst import logged_costs
 from safe_po.runs.writer import RunWriter
 
 _REPLAYS = 8  # that must all differ from the first, so that luck seldom passes for a change
@@ -37,7 +36,7 @@ class DriftCheck:
             self._is_exact = self._is_as_at_first(again := self._play())
             self._first = self._first if self._is_as_at_first(again) else None  # its rounds differ anyway
         # A check resets the environments, which would cut off episodes that run on.
-        self._is_regular = not runs_on(plan.learning.batch_size, facts)
+        self._is_regular = not plan.problem.has_fixed_length_rollouts
         if facts.num_envs and facts.may_drift and facts.has_counters and _was_broken_late(plan, steps):
             self._doubts["history"] = doubts.FORGOTTEN
 

@@ -6,20 +6,23 @@ from dataclasses import replace
 
 import numpy as np
 import torch
+from torch import Tensor, nn
 
-from safe_po.nets.cloning import clone
-from safe_po.nets.gaussian import GaussianPolicy
 from safe_po.ops import Array
+from safe_po.ops.clock import Clock
 from safe_po.ops.limits import Limit
 from safe_po.planning.plan import Plan
-from safe_po.rollout.coach import Coach
-from safe_po.rollout.request import Collect, Request, Stream
+from safe_po.policies.categorical import Categorical
+from safe_po.policies.flat import trainable
+from safe_po.policies.gaussian import GaussianPolicy
+from safe_po.policies.squashed import SquashedGaussian
+from safe_po.rollout.request import Collect, Expert, Request, Stream
 from safe_po.rollout.rollout import Rollout
 from safe_po.runs.results import ControllerResult
 from safe_po.system.display import Display
-from safe_po.training.learner import Learner, require_episodes
+from safe_po.training.learner import Learner
 
-_LEASHES = (0.0, 0.1, 0.25, 0.5, 1.0, 1.0)  # DAgger's rounds (Ross et al., 2011)
+_MIXINGS = (0.0, 0.1, 0.25, 0.5, 1.0, 1.0)  # DAgger's rounds (Ross et al., 2011)
 _SHARE = 1 / 3  # of a batch, for each round in which the policy may break a limit
 _FIT_STEPS, _LAST_FIT_STEPS = 1500, 12_000  # in each round; fewer for few samples
 # Rising, so that one trial at most has too much: a log standard deviation, or a share of random choices.
@@ -33,12 +36,12 @@ def start_from_controller(
     plan: Plan, learner: Learner, collect: Collect, display: Display
 ) -> ControllerResult:
     lessons = _Lessons(plan, learner, collect)
-    display.begin("imitating the controller", len(_LEASHES) + 1, "rounds")
-    for done, leash in enumerate(_LEASHES, start=1):
-        lessons.imitate(leash, _LAST_FIT_STEPS if done == len(_LEASHES) else _FIT_STEPS)
+    display.begin("imitating the controller", len(_MIXINGS) + 1, "rounds")
+    for done, mixing in enumerate(_MIXINGS, start=1):
+        lessons.imitate(mixing, _LAST_FIT_STEPS if done == len(_MIXINGS) else _FIT_STEPS)
         display.advance(done)
     _fit_critics(learner, lessons.settle_noise(), lessons.rng)
-    display.advance(len(_LEASHES) + 1)
+    display.advance(len(_MIXINGS) + 1)
     return lessons.result()
 
 
@@ -50,14 +53,13 @@ class _Lessons:
         self._played: list[Rollout] = []
         self._labelled: list[Rollout] = []
 
-    def imitate(self, leash: float, steps: int) -> None:
-        """The policy plays within `leash` of the controller, and is fitted to all that that has labelled."""
+    def imitate(self, mixing: float, steps: int) -> None:
+        """The policy plays within `mixing` of the controller, and is fitted to all that that has labelled."""
         learner, scaler = self._learner, self._learner.scaler
         if self._plan.learning.log_std is None and isinstance(learner.policy, GaussianPolicy):
             learner.policy.log_std.data.fill_(_NOISES[2][0])  # so that it also learns the way back
-        self._labelled.append(
-            learner.take_in(self._play(len(self._played), Coach(self._plan.start.controller, leash)), 0)[0]
-        )
+        played = self._play(len(self._played), Expert(self._plan.start.controller, mixing))
+        self._labelled.append(learner.prepare(played, Clock()))
         if scaler.policy_layer is None:  # a user's network would be moved by each later change
             scaler.played, scaler.follows = scaler.policy, False
         self._fit(steps, _NOISES[0][1])
@@ -74,7 +76,7 @@ class _Lessons:
             elif kept:
                 self._fit(_FIT_STEPS, smoothing)
             played = self._play(0)  # from the controller's own starts, which makes the comparison sharp
-            if kept and self._is_too_noisy(played, self._played[len(_LEASHES)]):
+            if kept and self._is_too_noisy(played, self._played[len(_MIXINGS)]):
                 break
             kept = played, deepcopy(policy.state_dict())
         assert kept
@@ -97,21 +99,22 @@ class _Lessons:
             },
         )
 
-    def _play(self, stream: int, coach: Coach | None = None) -> Rollout:
+    def _play(self, stream: int, expert: Expert | None = None) -> Rollout:
         plan = self._plan
         steps, horizon = min(plan.learning.batch_size, plan.run.steps), plan.problem.facts.horizon or 1
-        steps = steps if coach and not coach.leash else math.ceil(_SHARE * steps)
+        steps = steps if expert and not expert.mixing else math.ceil(_SHARE * steps)
         count = plan.learning.num_envs
-        count = min(count, max(steps // horizon, 16)) if self._learner.window else count
+        count = min(count, max(steps // horizon, 16)) if plan.problem.has_fixed_length_rollouts else count
         request = Request(
             self._learner.actor(), (plan.run.seed, Stream.IMITATION, stream), count, steps / count
         )
-        self._played.append(require_episodes(self._collect(replace(request, coach=coach))))
+        self._played.append(self._collect(replace(request, expert=expert)))
+        self._played[-1].require_episodes()
         return self._played[-1]
 
     def _fit(self, steps: int, smoothing: float) -> None:
         every = Rollout.join(self._labelled)
-        obs = self._learner.as_played(every.obs, every.masks)
+        obs = self._learner.policy_inputs(every.obs, every.masks)
         labels = torch.from_numpy(every.samples).to(obs.device)
         clone(
             self._learner.policy,
@@ -143,11 +146,37 @@ class _Lessons:
 
 def _fit_critics(learner: Learner, played: Rollout, rng: np.random.Generator) -> None:
     """Each round carries values one trace further back."""
-    on_whole_episodes = replace(learner, window=None)
-    rollout = learner.take_in(played, 0)[0]
+    rollout = learner.prepare(played, Clock())
     for _ in range(_CRITIC_ROUNDS):
-        _, inputs, _, targets, taken = on_whole_episodes.estimate(rollout, 0, rng)
-        learner.critics.fit(
-            inputs, targets, learner.critic_rows(len(inputs), rng), learner.settings.critic_lr, taken
-        )
-    learner.horizon = on_whole_episodes.horizon
+        Learner.estimate(learner, rollout, Clock(), rng).fit_critics()  # these are whole episodes in any run
+
+
+_MINIBATCH, _LR = 256, 5e-3
+_SMOOTH = 0.02  # beyond this error the loss is linear, so that a controller's jumps do not blur the rest
+_SATURATED = 0.999
+
+
+def clone(
+    policy: nn.Module, obs: Tensor, labels: Tensor, steps: int, smoothing: float, rng: np.random.Generator
+) -> None:
+    """Steps of Adam. Discrete labels are mixed with a uniform choice, in the share `smoothing`."""
+    optimiser = torch.optim.Adam(trainable(policy.get_submodule("network")), fused=True)
+    for step, rows in enumerate(torch.from_numpy(rng.integers(len(obs), size=(steps, _MINIBATCH)))):
+        optimiser.param_groups[0]["lr"] = _LR * math.cos(math.pi / 2 * step / steps) ** 2
+        _loss(policy, obs[rows], labels[rows], smoothing).backward()
+        optimiser.step()
+        optimiser.zero_grad()
+
+
+def _loss(policy: nn.Module, obs: Tensor, labels: Tensor, smoothing: float) -> Tensor:
+    new = policy(obs)
+    if isinstance(new, Categorical):
+        wanted = torch.lerp(new.one_hot(labels), new.detach().uniform().log_probs.exp(), smoothing)
+        return -(wanted * new.log_probs).sum(dim=1).mean()
+    means, labels = new.mean, labels.to(obs)
+    if isinstance(new, SquashedGaussian):
+        means, labels = means.tanh(), labels.tanh()
+    else:  # a mean past a bound gives the action on it
+        is_at_bound = (labels.abs() >= _SATURATED) & (labels.abs() <= 1 / _SATURATED)
+        labels = torch.where(is_at_bound & (means * labels > 1), means.detach().clamp(-1.2, 1.2), labels)
+    return nn.functional.smooth_l1_loss(means, labels, beta=_SMOOTH)

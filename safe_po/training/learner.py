@@ -1,174 +1,169 @@
-"""Rollout in, metrics out: rescale, estimate, update the policy, fit the critics. It touches no file."""
+"""The on-policy learner: a rollout goes in, the policy and the critics are updated, and metrics come out."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from itertools import chain
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from safe_po.acting.actor import Actor
-from safe_po.acting.scaling import Scaler, Scaling
-from safe_po.adaptive.rules import Rules
 from safe_po.algos.batch import Batch, build_batch, estimate_advantages, minibatches
 from safe_po.algos.protocol import Algorithm
-from safe_po.nets.action_values import Mixes, mixes
-from safe_po.nets.critics import Critics
-from safe_po.nets.flat import flat_parameters, to_numpy
 from safe_po.ops import Array
+from safe_po.ops.clock import Clock
+from safe_po.policies.actor import Actor
+from safe_po.policies.categorical import action_weights
+from safe_po.policies.critics import Critics
+from safe_po.policies.flat import flat_parameters, to_numpy
+from safe_po.policies.scaling import Scaler, Scaling
 from safe_po.rollout.rollout import Rollout
 from safe_po.settings.common import LearningSettings
 from safe_po.settings.constraints import CostSpec
 from safe_po.system.errors import SafePOError
-from safe_po.training.decisions import Decisions
-from safe_po.training.reduction import Reductions
-from safe_po.training.window import Window
 
 
 class Estimate(NamedTuple):
     batch: Callable[[], Batch]  # not yet built, so that the critics need not wait for the policy's pass
-    inputs: Tensor  # the critics'
-    values: Array  # what they gave
+    fit_critics: Callable[[], None]
+    values: Array  # what the critics gave
     targets: Array  # what they should have given
-    taken: Tensor | None  # for Q critics, the mix that picks the actions taken
 
 
 @dataclass(kw_only=True)
 class Learner:
+    """training/assembly.py builds it. Whatever a run has switched off is simply not among its parts."""
+
     policy: nn.Module
     algorithm: Algorithm
     critics: Critics
     scaler: Scaler
     snapshot: Callable[[Scaling], Actor]
-    reductions: Reductions
-    decisions: Decisions
-    rules: Rules
-    settings: LearningSettings  # these, and all that follows but `total_steps`, count in decisions
-    total_steps: int
-    enforced: dict[int, CostSpec]  # by column of a rollout's signals
+    transforms: Sequence[Callable[[Rollout], Rollout]]
+    before_update: Sequence[Callable[[Batch, Clock], Batch]]  # such as the cost controller's `observe`
+    after_update: Sequence[Callable[[Clock], None]]
+    batch_size: Callable[[Clock], int]  # the steps of the next rollout
+    stateful: Mapping[str, Any]  # the parts that a checkpoint holds, by their keys there
+    rules: Collection[str]
+    settings: LearningSettings  # these and the following describe a rollout after the transforms
+    costs: Sequence[CostSpec]
+    enforced: list[int]  # which of those costs the algorithm sees
     largest_step_costs: Array  # of each of those, so far
     horizon: int | None  # with no time limit, the first rollout's longest episode stands in
-    window: Window | None  # where episodes run on across updates
 
     def actor(self) -> Actor:
+        """A copy of the policy in NumPy, for the collector."""
         return self.snapshot(self.scaler.policy)
 
-    def batch_size(self, progress: float) -> int:
-        """The next batch's steps."""
-        most = self.settings.batch_size
-        return most if self.window else self.rules.batch_size(most, self.decisions.repeat, progress)
-
-    def learn(self, rollout: Rollout, progress: float, rng: np.random.Generator) -> dict[str, float]:
-        require_episodes(rollout)
-        settings, advance = self.settings, rollout.steps / self.total_steps
-        rollout, episode_costs = self.take_in(rollout, progress)
-        build, inputs, values, targets, taken = self.estimate(rollout, progress, rng)
-        rows = self.critic_rows(len(inputs), rng)
+    def learn(self, rollout: Rollout, clock: Clock, rng: np.random.Generator) -> dict[str, float]:
+        estimate = self.estimate(self.prepare(rollout, clock), clock, rng)
         # The critics and the policy share nothing that changes, and the workers' cores are idle meanwhile.
         with ThreadPoolExecutor(1, initializer=torch.set_num_threads, initargs=(1,)) as pool:
-            fitting = pool.submit(self.critics.fit, inputs, targets, rows, settings.critic_lr, taken)
-            batch = self.rules.before_update(build(), episode_costs, advance)
-            metrics = self.algorithm.update(batch) | self._diagnostics(batch, values, targets)
+            fitting, batch = pool.submit(estimate.fit_critics), estimate.batch()
+            for step in self.before_update:
+                batch = step(batch, clock)
+            metrics = self.algorithm.update(batch) | self._diagnostics(batch, estimate)
             fitting.result()
         if not np.isfinite(flat_parameters(self.policy)).all():
             raise SafePOError("An update made the policy's weights NaN. Lower --lr, or rescale the rewards.")
-        self.rules.after_update(progress, advance)
+        for finish in self.after_update:
+            finish(clock)
         return metrics
 
-    def take_in(self, played: Rollout, progress: float) -> tuple[Rollout, Array]:
-        """As decisions under limits on a mean, and each episode's costs. This updates the scaling."""
-        reduced, episode_costs = self.reductions.apply(played)
-        if reshape := getattr(self.algorithm, "reshape", None):
-            rewards = reshape(played.signals[:, 0], self.reductions.overspent(played))
-            reduced = replace(reduced, signals=np.column_stack((rewards, reduced.signals[:, 1:])))
-        rollout = self.decisions.rollout(reduced)
-        self.scaler.update(rollout.obs, progress)
-        return rollout, episode_costs
+    def prepare(self, rollout: Rollout, clock: Clock) -> Rollout:
+        """Apply the transforms, and merge the observations into the running statistics."""
+        rollout.require_episodes()
+        for transform in self.transforms:
+            rollout = transform(rollout)
+        self.scaler.update(rollout.obs, clock)
+        return rollout
 
-    def critic_rows(self, count: int, rng: np.random.Generator) -> list[Tensor]:
-        size, epochs = self.settings.critic_minibatch, self.settings.critic_epochs
-        return [part for _ in range(epochs) for part in minibatches(count, size, rng)]
+    def estimate(self, rollout: Rollout, clock: Clock, rng: np.random.Generator) -> Estimate:
+        """Value each step of a prepared rollout, and estimate its advantages."""
+        return self._estimate(*self._enforced_part(rollout), float(rollout.lengths.mean()), None, clock, rng)
+
+    def policy_inputs(self, obs: Array, masks: Array) -> Tensor:
+        """The observations as the policy saw them, and then any masks."""
+        scaled = self.scaler.played(obs[:, : len(self.scaler.played.mean)])
+        return self._tensor(np.hstack((scaled, masks)) if masks.size else scaled)
+
+    def state_dict(self) -> dict[str, Any]:
+        own = {"horizon": self.horizon, "largest_step_costs": self.largest_step_costs}
+        return own | {key: part.state_dict() for key, part in self.stateful.items()}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self.horizon, self.largest_step_costs = state["horizon"], state["largest_step_costs"]
+        for key in self.stateful.keys() & state.keys():  # an earlier format may lack a rule's
+            self.stateful[key].load_state_dict(state[key])
+
+    def _enforced_part(self, rollout: Rollout) -> tuple[Rollout, Array]:
+        """The rollout with the enforced costs alone, and their totals in each episode that ended."""
+        totals = rollout._episodes([cost.discount for cost in self.costs]).costs[:, self.enforced]
+        signals = rollout.signals[:, [0, *(1 + index for index in self.enforced)]]
+        self.largest_step_costs = np.maximum(self.largest_step_costs, np.abs(signals[:, 1:]).max(0))
+        return replace(rollout, signals=signals), totals
 
     @torch.no_grad()
-    def estimate(self, rollout: Rollout, progress: float, rng: np.random.Generator) -> Estimate:
-        critics, window = self.critics, self.window
-        rollout = replace(rollout, signals=rollout.signals[:, [0, *self.enforced]])
-        self.largest_step_costs = np.maximum(self.largest_step_costs, np.abs(rollout.signals[:, 1:]).max(0))
-        ratios = traces = None
-        if window:
-            rollout, ratios = window.draw(rollout, self._log_probs, rng)
-            traces = np.minimum(ratios, 1)  # as in V-trace (Espeholt et al., 2018)
-        now = progress, window.table.length if window else float(rollout.lengths.mean()), len(rollout.obs)
-        settings = self.rules.gae(self.settings, *now)
-        costs = [self.rules.gae(cost, *now) for cost in self.enforced.values()]
-
-        obs = self.as_played(rollout.obs, rollout.masks)
+    def _estimate(
+        self, rollout: Rollout, totals: Array, length: float, traces: Array | None, clock: Clock, rng: Any
+    ) -> Estimate:
+        """`length` is the mean episode's. `traces` discount the steps of older policies, as in V-trace."""
+        critics, settings = self.critics, self.settings
+        enforced = [self.costs[index] for index in self.enforced]
+        reward, *costs = (
+            self._gae_settings(each, clock, length, len(rollout.obs)) for each in (settings, *enforced)
+        )
+        obs = self.policy_inputs(rollout.obs, rollout.masks)
         inputs, finals = self._critic_inputs(rollout, obs)
-        taken, chances, final_chances = self._mixes(rollout, obs)
+        taken = chances = final_chances = None
+        if settings.critic == "q":
+            taken, chances, final_chances = action_weights(self.policy, self.policy_inputs, rollout, obs)
         values, final_values = critics.values(inputs, chances), critics.values(finals, final_chances)
         action_values = None if taken is None else critics.values(inputs, taken)
-        advantages = estimate_advantages(
-            rollout, values, final_values, settings, costs, action_values, traces
-        )
+        advantages = estimate_advantages(rollout, values, final_values, reward, costs, action_values, traces)
         targets = values + (advantages if traces is None else traces[:, None] * advantages)
+        passes = [
+            minibatches(len(obs), settings.critic_minibatch, rng) for _ in range(settings.critic_epochs)
+        ]
+        largest = self.largest_step_costs
+        return Estimate(
+            lambda: build_batch(
+                rollout, self.policy, obs, advantages, costs, largest, clock.progress, rng, totals
+            ),
+            lambda: critics.fit(inputs, targets, chain(*passes), settings.critic_lr, taken),
+            values if action_values is None else action_values,
+            targets,
+        )
 
-        def batch() -> Batch:
-            largest = self.largest_step_costs
-            built = build_batch(rollout, self.policy, obs, advantages, costs, largest, progress, rng)
-            return window.corrected(built, ratios) if window and ratios is not None else built
+    def _gae_settings(self, first: Any, clock: Clock, length: float, steps: int) -> Any:
+        """The reward's or a cost's γ and λ for this batch. A discounted limit keeps its own γ."""
+        if "horizon" in self.rules and getattr(first, "discount", 1) == 1:
+            first = replace(first, gamma=clock.discount(first.gamma, length, steps))
+        if "lambda" in self.rules:
+            first = replace(first, gae_lambda=clock.trace_decay(first.gae_lambda, length))
+        return first
 
-        return Estimate(batch, inputs, values if action_values is None else action_values, targets, taken)
-
-    def _critic_inputs(self, rollout: Rollout, as_played: Tensor) -> tuple[Tensor, Tensor]:
+    def _critic_inputs(self, rollout: Rollout, policy_inputs: Tensor) -> tuple[Tensor, Tensor]:
         """At each step, and after each episode's last."""
         self.horizon = self.horizon or int(rollout.lengths.max())
         running, t = self.scaler.running, rollout.t
         is_alike = self.scaler.played is running  # then the policy's inputs need not be scaled again
-        obs = as_played[:, : rollout.obs.shape[1]] if is_alike else self._tensor(running(rollout.obs))
+        obs = policy_inputs[:, : rollout.obs.shape[1]] if is_alike else self._tensor(running(rollout.obs))
         final_obs, final_t = self._tensor(running(rollout.final_obs)), t[rollout.starts] + rollout.lengths
         inputs = self.critics.inputs
         return inputs(obs, t / self.horizon), inputs(final_obs, final_t / self.horizon)
 
-    def _mixes(self, rollout: Rollout, as_played: Tensor) -> Mixes | tuple[None, None, None]:
-        if self.settings.critic != "q":
-            return None, None, None
-        # No mask is read after an episode's last step.
-        unmasked = np.ones((len(rollout.final_obs), rollout.masks.shape[1]), bool)
-        return mixes(self.policy, as_played, rollout.samples, self.as_played(rollout.final_obs, unmasked))
-
     @torch.no_grad()
-    def _diagnostics(self, batch: Batch, values: Array, targets: Array) -> dict[str, float]:
-        new, variance = self.policy(batch.obs), targets.var(axis=0)
-        explained = 1 - (targets - values).var(axis=0) / np.where(variance > 0, variance, np.nan)
-        metrics = {
-            "kl": batch.kl(new).item(),
-            "entropy": new.entropy().mean().item(),
-            "explained_variance": explained[0],
-        }
+    def _diagnostics(self, batch: Batch, estimate: Estimate) -> dict[str, float]:
+        new, variance = self.policy(batch.obs), estimate.targets.var(axis=0)
+        errors = (estimate.targets - estimate.values).var(axis=0)
+        explained = 1 - errors / np.where(variance > 0, variance, np.nan)
+        metrics = {"kl": batch.kl(new).item(), "entropy": new.entropy().mean().item()}
         predicted = to_numpy(batch.changes(new))[1:] * batch.units
-        for name, change, share in zip(batch.names, predicted, explained[1:], strict=True):
-            metrics |= {f"explained_variance.{name}": share, f"predicted_change.{name}": change}
-        return metrics | (self.window.estimates(batch, self.reductions.columns) if self.window else {})
-
-    def _log_probs(self, rollout: Rollout) -> Array:
-        now = self.policy(obs := self.as_played(rollout.obs, rollout.masks))
-        return to_numpy(now.log_prob(torch.from_numpy(rollout.samples).to(obs.device)))
-
-    def as_played(self, obs: Array, masks: Array) -> Tensor:
-        """The policy's inputs, scaled, and then any masks."""
-        scaled = self.scaler.played(obs[:, : len(self.scaler.played.mean)])
-        return self._tensor(np.hstack((scaled, masks)) if masks.size else scaled)
+        of_costs = batch._by_name(explained_variance=explained[1:], predicted_change=predicted)
+        return metrics | {"explained_variance": explained[0]} | of_costs
 
     def _tensor(self, array: Array) -> Tensor:
         return torch.from_numpy(array).to(self.critics.parameters)
-
-
-def require_episodes(rollout: Rollout) -> Rollout:
-    if not len(rollout.lengths):
-        raise SafePOError(
-            "The simulation diverged in every episode of a batch, which leaves nothing to learn from. "
-            "Shorten the model's timestep, or weaken its actuators."
-        )
-    return rollout

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from safe_po.ops import Array
-from safe_po.rollout.fragments import Fragments
+from safe_po.rollout.segments import Segments
 
 _FEWEST_KEPT = 16
 _STATE = ("counts", "endings", "sums")
@@ -34,7 +34,7 @@ class LifeTable:
     def is_never_negative(self) -> Array:
         return self._sums.min(axis=0) >= 0
 
-    def add(self, played: Fragments) -> None:
+    def add(self, played: Segments) -> None:
         t, signals = played.t, played.signals
         if (more := t.max() + 1 - len(self._counts)) > 0:
             self._counts, self._endings = (np.pad(each, (0, more)) for each in (self._counts, self._endings))

@@ -10,7 +10,6 @@ from safe_po.environments.problem import Problem
 from safe_po.rollout.rollout import Rollout
 from safe_po.runs import trouble
 from safe_po.settings.constraints import CostSpec
-from safe_po.settings.rules import stored_rules
 from safe_po.system.errors import SafePOWarning
 
 _SIGHTINGS = 30
@@ -44,7 +43,7 @@ class Notices:
     def _of_rarity(self, name: str, needed: float, rollout: Rollout) -> None:
         """At the limit, it takes `needed` episodes to see one step's worth of the cost."""
         steps, count = needed * rollout.lengths.mean(), len(rollout.lengths)
-        if "batch" not in stored_rules(self._config):
+        if "batch" not in self._config["adapt"]:
             if count < needed:
                 self._warn_once(
                     f"rare {name}",

@@ -8,26 +8,27 @@ import numpy as np
 import pytest
 import torch
 
-from helpers import first_rollout, policy_and_batch
-from safe_po.algos import BUILDERS
+from helpers import Controlled, first_rollout, policy_and_batch
 from safe_po.algos.cup import projection_loss
 from safe_po.algos.ipo import barrier_slope
-from safe_po.nets.gaussian import Gaussian
-from safe_po.settings.algorithms import ALGORITHMS
-from safe_po.settings.fields import build
+from safe_po.ops.clock import Clock
+from safe_po.policies.gaussian import Gaussian
 from toys import Scripted
 
 
 def advantages_given_to_the_step(algo, costs, **settings):
     """With two constraints, whose advantages are ±2 and ±0.5."""
     policy, batch = policy_and_batch(cost="info:second", limit={"cost": 5, "second": 5})
-    algorithm = BUILDERS[algo](policy, build(ALGORITHMS[algo], {"margin": 0, "integral_gain": 0} | settings))
-    algorithm._inner = SimpleNamespace(update=lambda batch: {"advantages": batch.advantages.tolist()})
+    algorithm = Controlled(algo, policy, ({"margin": 0, "integral_gain": 0} | settings))
+    algorithm.algorithm._inner = SimpleNamespace(
+        update=lambda batch: {"advantages": batch.advantages.tolist()}
+    )
     worked = {
         "advantages": torch.tensor([1.0, -1.0]),
         "cost_advantages": torch.tensor([[2, -0.5], [-2, 0.5]]),
     }
-    return algorithm.update(replace(batch, costs=np.array(costs), **worked))["advantages"]
+    batch = algorithm.controller.observe(replace(batch, costs=np.array(costs)), Clock(0, 0.01))
+    return algorithm.algorithm.update(replace(batch, **worked))["advantages"]
 
 
 def test_cups_projection_loss():
@@ -46,18 +47,16 @@ def test_cups_projection_loss():
 @pytest.mark.parametrize(("cost", "sign"), [(0.1, 1), (3, -1)])
 def test_cups_projection_undoes_the_rise_in_cost_only_over_the_limit(cost, sign):
     policy, batch = policy_and_batch()
-    BUILDERS["cup"](policy, build(ALGORITHMS["cup"], {"minibatch": 64})).update(
-        replace(batch, costs=np.array([cost]))
-    )
+    Controlled("cup", policy, ({"minibatch": 64})).update(replace(batch, costs=np.array([cost])))
     assert np.sign(batch.changes(policy(batch.obs))[1].item()) == sign
 
 
 def test_cups_whole_step_stays_within_its_bound_however_large_the_multiplier():
     policy, batch = policy_and_batch()
-    settings = build(ALGORITHMS["cup"], {"minibatch": 64, "kp": 50})
-    metrics = BUILDERS["cup"](policy, settings).update(replace(batch, costs=np.array([3])))
+    cup = Controlled("cup", policy, {"minibatch": 64, "kp": 50})
+    metrics = cup.update(replace(batch, costs=np.array([3])))
     assert metrics["multiplier.cost"] > 20
-    assert 0.5 < batch.kl(policy(batch.obs)).item() / settings.step.max_kl <= 1
+    assert 0.5 < batch.kl(policy(batch.obs)).item() / cup.settings.step.max_kl <= 1
 
 
 def test_ipos_slope_is_that_of_the_log_barrier_and_goes_on_smoothly():
@@ -87,5 +86,5 @@ def test_saute_sees_its_budget_and_is_punished_from_the_step_that_passes_any_lim
     costs = [{"name": "late", "cost": lambda step: 2.0 * (step.t == 3), "limit": 1}]
     learner, played = first_rollout(algo, env, limit={"cost": 4}, constraints=costs, overspent_penalty=2)
     assert played.obs[:5, 1:].tolist() == [[0, 0], [0.25, 0], [0.5, 0], [0.75, 0], [1, 2]]
-    assert learner.take_in(played, 0)[0].signals[:5, 0].tolist() == [1, 2, 3, -8, -8]
+    assert learner.prepare(played, Clock()).signals[:5, 0].tolist() == [1, 2, 3, -8, -8]
     assert played.signals[:5, 0].tolist() == [1, 2, 3, 4, 5]  # which the log is made from

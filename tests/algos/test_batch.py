@@ -8,7 +8,8 @@ from scipy.stats import norm
 from helpers import first_rollout, policy_and_batch
 from safe_po import Constraint
 from safe_po.algos.batch import gae
-from safe_po.nets.gaussian import Gaussian
+from safe_po.ops.clock import Clock
+from safe_po.policies.gaussian import Gaussian
 from toys import Scripted
 
 RNG = np.random.default_rng(0)
@@ -20,10 +21,10 @@ def test_only_a_timed_out_episodes_reward_bootstraps_and_from_its_true_last_obse
     )
     learner, rollout = first_rollout("cpo", env, limit=1, gamma=0.5, gae_lambda=0, cost_gamma=1)
     assert set(rollout.terminated) == {True, False}
-    learner.scaler.update(rollout.obs, 0)
+    learner.scaler.update(rollout.obs, Clock())
     # Both critics value a state at its scaled observation.
     learner.critics.values = lambda inputs, mix: inputs[:, :1].double().numpy().repeat(2, axis=1)
-    targets = learner.estimate(rollout, 0, RNG)[3][2::3]
+    targets = learner.estimate(rollout, Clock(), RNG).targets[2::3]
     scaled_last = (1003 - 1001) / np.std([0, 1, 2])
     assert targets[:, 0] == pytest.approx(np.where(rollout.terminated, 1, 1 + 0.5 * scaled_last))
     assert (targets[:, 1] == 2).all()
@@ -37,7 +38,7 @@ def test_each_cost_has_its_own_gamma_and_lambda():
     ]
     env = Scripted(lambda env: {"cost": 1.0}, horizon=3)
     learner, rollout = first_rollout("cpo", env, constraints=constraints, gamma=0.9, gae_lambda=1)
-    assert learner.estimate(rollout, 0, RNG)[3][0] == pytest.approx([2.71, 1.75, 1.11])
+    assert learner.estimate(rollout, Clock(), RNG).targets[0] == pytest.approx([2.71, 1.75, 1.11])
 
 
 @pytest.mark.parametrize(("horizon", "discount"), [(10, 1.0), (1000, 1.0), (10, 0.9), (1000, 0.999)])
@@ -47,7 +48,7 @@ def test_the_predicted_change_of_episode_cost_is_the_real_one(horizon, discount)
     learner, rollout = first_rollout(
         "cpo", env, 2000, limit=7, discount=discount, cost_gae_lambda=0, log_std=-1
     )
-    batch = learner.estimate(rollout, 0, RNG).batch()
+    batch = learner.estimate(rollout, Clock(), RNG).batch()
     shift = 0.2
     moved = Gaussian(batch.old.mean + shift * np.exp(-1), batch.old.log_std)
     real = (norm.cdf(shift) - 0.5) * (discount ** np.arange(horizon)).sum()
@@ -104,7 +105,7 @@ def test_the_kl_is_from_the_old_policy_to_the_new():
 @pytest.mark.parametrize(("cost", "limit", "inactive"), [(0.0, 0, True), (0.0, -1, False), (0.01, 5, False)])
 def test_a_constraint_is_inactive_only_if_it_is_kept_and_had_no_cost(cost, limit, inactive):
     batch = policy_and_batch(env=Scripted(lambda env: {"cost": cost}), limit=limit)[1]
-    assert batch.inactive.tolist() == batch.silent.tolist() == [inactive]
+    assert batch.inactive.tolist() == [inactive]
 
 
 def test_minibatches_predict_on_average_what_the_whole_batch_does():

@@ -1,5 +1,7 @@
 """Learning and its estimates against exact answers. benchmarks/sweeps/exact*.toml hold every pair."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -8,8 +10,8 @@ import safe_po
 from benchmarks.cost_gradient import Check
 from benchmarks.ledger import against_every_episode
 from helpers import first_rollout
-from safe_po.algos.batch import minibatches
-from safe_po.evaluation.exact import TABLES
+from safe_po.evaluation.optimum import TABLES
+from safe_po.ops.clock import Clock
 
 pytestmark = pytest.mark.slow
 
@@ -85,20 +87,20 @@ def test_q_critics_learn_the_exact_action_values():
     learner, rollout = first_rollout(
         "cpo", "Workshop-v0", quota=300, num_envs=200, critic="q", gamma=1, gae_lambda=0.7, scaling="none"
     )
-    learner.scaler.update(rollout.obs, 0)
+    learner.scaler.update(rollout.obs, Clock())
     rng = np.random.default_rng(0)
     for lr in (0.01,) * 8 + (0.003, 0.001):
-        estimate = learner.estimate(rollout, 0, rng)
-        rows = minibatches(len(rollout.obs), 500, rng)
-        learner.critics.fit(estimate.inputs, estimate.targets, rows, lr, estimate.taken)
+        learner.settings = replace(learner.settings, critic_lr=lr, critic_epochs=1, critic_minibatch=500)
+        learner.estimate(rollout, Clock(), rng).fit_critics()
 
     exact, later = [], np.zeros((4, 4))  # of the uniform policy, which is the first one
     for _ in range(tables.horizon):
         exact.insert(0, np.einsum("san,sanc->sac", tables.transitions, tables.signals + later))
         later = exact[0].mean(axis=1)
     truth = np.array(exact)[rollout.t, rollout.obs[:, :4].argmax(axis=1)]
+    inputs = learner._critic_inputs(rollout, learner.policy_inputs(rollout.obs, rollout.masks))[0]
     learnt = np.stack(
-        [learner.critics.values(estimate.inputs, torch.eye(4)[[a] * len(truth)]) for a in range(4)], axis=1
+        [learner.critics.values(inputs, torch.eye(4)[[a] * len(truth)]) for a in range(4)], axis=1
     )
     assert (rms(learnt - truth) < 0.06 * truth.std(axis=(0, 1))).all()
     # A V critic would miss all of the differences between actions.

@@ -7,8 +7,9 @@ from torch.distributions import Normal, kl_divergence
 
 from helpers import first_rollout, quick
 from safe_po import Constraint, SafePOWarning
-from safe_po.nets.flat import flat_parameters
+from safe_po.ops.clock import Clock
 from safe_po.planning.training import make_plan
+from safe_po.policies.flat import flat_parameters
 from safe_po.rollout.request import Request
 from safe_po.rollout.workers import open_workers
 from safe_po.settings.constraints import MAX_ENFORCED
@@ -79,7 +80,7 @@ def test_updates_are_unchanged_when_a_cost_and_its_limit_are_multiplied_by_1000(
         learner, rollout = first_rollout(algo, quota=100, constraints=[constraint], margin=0)
         start = flat_parameters(learner.policy)
         for seed in range(2):  # the second update uses fitted critics
-            learner.learn(rollout, 0, np.random.default_rng(seed))
+            learner.learn(rollout, Clock(0, 0.01), np.random.default_rng(seed))
         return flat_parameters(learner.policy) - start
 
     plain = parameters(1)
@@ -124,7 +125,7 @@ def test_no_update_leaves_its_shrinking_trust_region(algo):
         for seed, done in enumerate(progress):
             before = learner.actor()
             rollout = collect(Request(before, (seed,), 4, quota=50))
-            logged = learner.learn(rollout, done, np.random.default_rng(seed))["kl"]
+            logged = learner.learn(rollout, Clock(done, 0.1), np.random.default_rng(seed))["kl"]
             pair = (normal(actor, rollout.obs) for actor in (before, learner.actor()))
             kls.append(kl_divergence(*pair).sum(-1).mean().item())
             assert logged == pytest.approx(kls[-1], rel=1e-3, abs=1e-7)

@@ -9,19 +9,17 @@ import numpy as np
 import pytest
 import torch
 
-from helpers import first_rollout, policy_and_batch, quick
+from helpers import Controlled, first_rollout, policy_and_batch, quick
 from safe_po import InputError, load_policy
-from safe_po.algos import BUILDERS
 from safe_po.algos.c_trpo import barrier
-from safe_po.algos.clipped_gradient import clipped_gradient
 from safe_po.algos.descent import Descent, clipped_gain
 from safe_po.algos.focops import focops_loss
-from safe_po.algos.lagrangian import Lagrangian
+from safe_po.algos.lagrangian import Lagrangian, TextbookController
+from safe_po.algos.ppo import clipped_gradient
 from safe_po.algos.trust_region import TrustRegion
-from safe_po.nets.flat import flat_gradient, flat_parameters, set_flat_parameters
-from safe_po.nets.gaussian import Gaussian
-from safe_po.settings.algorithms import ALGORITHMS
-from safe_po.settings.fields import build
+from safe_po.ops.clock import Clock
+from safe_po.policies.flat import flat_gradient, flat_parameters, set_flat_parameters
+from safe_po.policies.gaussian import Gaussian
 from safe_po.settings.groups import ClipSettings, MultiplierSettings
 from toys import Arms, Reach, Scripted
 
@@ -55,9 +53,7 @@ def test_the_barrier_is_the_bregman_divergence_of_x_log_x():
 def test_c_trpo_never_predicts_a_step_past_the_limit_that_trpo_would_take(room):
     def change(algo, **settings):
         policy, batch = policy_and_batch()
-        BUILDERS[algo](policy, build(ALGORITHMS[algo], settings)).update(
-            replace(batch, costs=batch.limits - room)
-        )
+        Controlled(algo, policy, (settings)).update(replace(batch, costs=batch.limits - room))
         return batch.changes(policy(batch.obs))[1].item()
 
     assert 0 < change("c-trpo", margin=0) < room < change("trpo")
@@ -73,7 +69,7 @@ def test_textbook_pcpo_leaves_the_trust_region_to_mend_a_large_excess():
 def test_p3o_is_ppo_until_a_cost_is_predicted_over_its_target():
     def step(algo, limit):
         learner, rollout = first_rollout(algo, quota=100, limit=limit)
-        learner.learn(rollout, 0, np.random.default_rng(0))
+        learner.learn(rollout, Clock(0, 0.01), np.random.default_rng(0))
         return flat_parameters(learner.policy)
 
     np.testing.assert_allclose(step("p3o", 1000), step("ppo", 1000), atol=1e-6)
@@ -154,7 +150,7 @@ def test_descent_equals_torchs_adam_with_clipped_gradients():
 def updated(algo, cost, **settings):
     """The metrics of one update at a cost in limits, and the change that it predicts for that cost."""
     policy, batch = policy_and_batch()
-    algorithm = BUILDERS[algo](policy, build(ALGORITHMS[algo], {"margin": 0} | settings))
+    algorithm = Controlled(algo, policy, ({"margin": 0} | settings))
     metrics = algorithm.update(replace(batch, costs=np.array([cost])))
     return metrics, batch.changes(policy(batch.obs))[1].item()
 
@@ -184,23 +180,21 @@ def test_a_step_spends_only_its_share_of_the_slack(algo):
 
 def test_c_trpo_recovers_until_the_cost_is_well_inside():
     policy, batch = policy_and_batch()
-    algorithm = BUILDERS["c-trpo"](
-        policy, build(ALGORITHMS["c-trpo"], {"margin": 0, "integral_gain": 0, "hysteresis": 0.2})
-    )
+    algorithm = Controlled("c-trpo", policy, ({"margin": 0, "integral_gain": 0, "hysteresis": 0.2}))
     steps = [algorithm.update(replace(batch, costs=np.array([cost]))) for cost in (0.9, 1.1, 0.9, 0.7)]
     assert [step["recovery"] for step in steps] == [0, 1, 1, 0]
 
 
 def test_the_lagrangians_advantage_on_worked_numbers():
+    controller = TextbookController(MultiplierSettings(margin=0, kp=3, ki=0))
     batch = replace(
-        policy_and_batch()[1],
+        controller.observe(replace(policy_and_batch()[1], costs=np.array([2.0])), Clock(0, 0.01)),
         advantages=torch.tensor([1.0, -1.0]),
         cost_advantages=torch.tensor([[0.5], [-0.5]]),
-        costs=np.array([2.0]),
         _reward_unit=10.0,
     )
     inner = SimpleNamespace(update=lambda batch: {"advantages": batch.advantages.tolist()})
-    metrics = Lagrangian(inner, MultiplierSettings(margin=0, kp=3, ki=0)).update(batch)
+    metrics = Lagrangian(inner, controller).update(batch)
     price = 3 * 10 / (0.5 * 5)  # λ, times the reward's spread over the cost's, whose limit is 5
     assert metrics.pop("target.cost") == 5
     assert metrics == {"advantages": [(1 - 3) / 4, (-1 + 3) / 4], "multiplier.cost": 3, "price.cost": price}

@@ -15,7 +15,7 @@ from safe_po.cli import main
 
 ROOT = Path(__file__).parents[2]
 CRPO = ROOT / "scripts" / "examples" / "crpo.py"
-SHORT = ["--env", "Queue-v0", "--steps", "600", "--copies", "4", "--workers", "1", "--eval-episodes", "4"]
+SHORT = ["--env", "Queue-v0", "--steps", "600", "--num-envs", "4", "--workers", "1", "--eval-episodes", "4"]
 
 
 @pytest.mark.slow

@@ -179,14 +179,14 @@ def test_an_environment_may_start_a_process_and_none_is_left(command):
 
 
 def test_a_renderer_that_ends_its_process_is_named():
-    class Window(Reach):
+    class ReplayBuffer(Reach):
         metadata = {"render_modes": ["rgb_array"]}  # noqa: RUF012
 
         def render(self):
             os._exit(1)
 
     with pytest.raises(SafePOError, match=r"exited with status 1 while it drew.*display"):
-        safe_po.record_video(quick("run", "trpo", Window))
+        safe_po.record_video(quick("run", "trpo", ReplayBuffer))
 
 
 @pytest.mark.parametrize("in_place", [False, True])

@@ -11,9 +11,10 @@ from stable_baselines3.common.vec_env import DummyVecEnv
 import safe_po
 from helpers import first_rollout, quick
 from safe_po import InputError
-from safe_po.exporting.playing import open_session
-from safe_po.nets.flat import fisher_product, flat_parameters
+from safe_po.api.onnx_player import open_session
+from safe_po.ops.clock import Clock
 from safe_po.parts import mlp
+from safe_po.policies.flat import fisher_product, flat_parameters
 from safe_po.settings.algorithms import ALGORITHMS
 from toys import Doors
 
@@ -49,7 +50,7 @@ def test_the_distribution_is_that_of_the_allowed_options_alone():
 
 def test_the_ratio_is_of_the_masked_policy():
     learner, played = first_rollout(env=Doors, quota=50)
-    batch = learner.estimate(played, 0, np.random.default_rng(0)).batch()
+    batch = learner.estimate(played, Clock(), np.random.default_rng(0)).batch()
     np.testing.assert_allclose(batch.old_log_prob, np.log(0.5), rtol=1e-6)
 
 

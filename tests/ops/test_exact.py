@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from scipy.optimize import linprog, minimize
 
-from safe_po.evaluation.exact import TABLES
-from safe_po.ops.exact import Exact
+from safe_po.evaluation.optimum import TABLES
 from safe_po.ops.limits import Limit
+from safe_po.ops.linear_programme import Exact
 from safe_po.ops.spending import Spending
 from safe_po_envs.tabular import Tables
 from safe_po_envs.tasks import TASKS

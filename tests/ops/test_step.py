@@ -5,6 +5,7 @@ import pytest
 from scipy.optimize import minimize
 
 from safe_po.ops.step import Subspace
+from safe_po.ops.step_variants import narrowed, projected
 from safe_po.settings.constraints import MAX_ENFORCED
 
 DELTA = 0.01
@@ -126,7 +127,7 @@ def test_the_projection_agrees_with_scipy(kind):
     rng, moved = np.random.default_rng(KINDS.index(kind)), 0
     for _ in range(30):
         g, b, c, hessian = random_problem(rng, kind)
-        step = subspace(g, b, hessian).projected(c, bounded=False)
+        step = projected(subspace(g, b, hessian), c, bounded=False)
         natural = np.linalg.solve(hessian, g)
         start = np.sqrt(2 * DELTA / (g @ natural)) * natural
         nearest = minimize(
@@ -138,7 +139,7 @@ def test_the_projection_agrees_with_scipy(kind):
         assert step.recovery == ((c + b @ nearest.x).max() > 1e-6)
         if not step.recovery:
             assert step.x == pytest.approx(nearest.x, abs=1e-4, rel=1e-3)
-            bounded = subspace(g, b, hessian).projected(c, bounded=True).x
+            bounded = projected(subspace(g, b, hessian), c, bounded=True).x
             assert bounded == pytest.approx(
                 step.x * min(1, np.sqrt(2 * DELTA / (step.x @ hessian @ step.x + 1e-30)))
             )
@@ -153,7 +154,7 @@ def test_the_narrowed_step_is_the_natural_gradient_of_the_dense_metric():
         weights = rng.exponential(3, len(c))
         natural = np.linalg.solve(hessian + (weights * b.T) @ b, g)
         expected = np.sqrt(2 * DELTA / (g @ natural)) * natural
-        assert subspace(g, b, hessian).narrowed(weights).x == pytest.approx(expected, abs=1e-5)
+        assert narrowed(subspace(g, b, hessian), weights).x == pytest.approx(expected, abs=1e-5)
 
 
 def test_a_violation_is_measured_against_the_most_that_a_step_can_change_it():

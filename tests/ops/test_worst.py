@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from safe_po.ops.worst import lasting_worst
+from safe_po.ops.lasting_worst import lasting_worst
 
 STEPS = np.arange(1, 2001)
 

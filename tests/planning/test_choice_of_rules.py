@@ -1,6 +1,5 @@
 """Which rules a run adapts by."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
@@ -29,7 +28,7 @@ def rules(**options):
         ({"batch_size": 4000, "gamma": 0.9}, {"batch", "horizon"}),
         ({"cost_gae_lambda": 0.5}, {"lambda"}),
         ({"constraints": [Constraint("cost", gamma=0.9)]}, {"horizon"}),
-        ({"algo": "ppo-lag", "kp": 1, "entropy_bonus": 0}, {"gains", "entropy"}),
+        ({"algo": "ppo-lag", "kp": 1, "entropy_bonus": 0}, {"entropy"}),
         ({"env": "SafetySwimmerVelocity-v1"}, {"batch", "horizon", "lambda"}),
         ({"textbook": True}, EVERY),
         ({"adapt": "none"}, EVERY),
@@ -62,22 +61,6 @@ def test_a_command_can_be_repeated_with_resume_but_not_overrule_a_rule_later():
     assert "margin" not in run.config["adapt"]
     with pytest.raises(InputError, match="--adapt"):
         quick("first", limit=5, margin=0.25, resume=True)
-
-
-def test_a_users_algorithm_keeps_a_setting_named_adapt():
-    class Idle:
-        @dataclass
-        class Settings:
-            adapt: bool = True
-
-        def __init__(self, policy, settings):
-            self.settings = settings
-
-        def update(self, batch):
-            return {"adapts": float(self.settings.adapt)}
-
-    quick("run", Idle, limit=5)
-    assert safe_po.resume("run", algo=Idle, steps=1200, quiet=True).progress["adapts"].tolist() == [1] * 6
 
 
 def test_a_report_names_the_rules_only_where_nothing_else_tells_runs_apart():

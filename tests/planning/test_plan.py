@@ -67,7 +67,7 @@ def test_textbook_turns_off_each_departure_except_one_asked_for():
         1,
         0.01,
     ]
-    assert (settings["margin"], settings["skip_silent"]) == (0.3, False)
+    assert (settings["margin"], settings["skip_inactive"]) == (0.3, False)
     assert plan(textbook=True).algorithm.target.margin == 0
 
 
@@ -111,11 +111,9 @@ def test_a_runs_config_replays_it():
 
 def test_a_run_from_before_a_schedule_existed_is_replayed_without_it():
     config = quick("run", limit=5).config
-    assert (config["final_log_std"], config["early_margins"]) != (None, 1)
-    del config["final_log_std"], config["early_margins"]
-    Path("older.json").write_text(json.dumps(config))
-    again = make_plan({"config": "older.json"})
-    assert (again.learning.final_log_std, again.algorithm.target.early_margins) == (None, 1)
+    assert config.pop("final_log_std") is not None
+    Path("older.json").write_text(json.dumps(config | {"format_version": 1}))
+    assert make_plan({"config": "older.json"}).learning.final_log_std is None
 
 
 def test_a_replay_hides_no_mistake():

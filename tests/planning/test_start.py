@@ -13,6 +13,7 @@ import safe_po
 from helpers import first_rollout, quick
 from safe_po import InputError
 from safe_po.cli import main
+from safe_po.ops.clock import Clock
 from safe_po.planning.training import make_plan
 from toys import HOPPER, Arms, Reach, Scripted, Shows
 
@@ -101,12 +102,12 @@ def test_an_instance_with_the_right_outputs_is_used_as_it_is_and_left_unchanged(
 
 def test_an_own_network_learns_under_the_scaling_that_it_acted_under_and_is_frozen_early():
     learner, rollout = first_rollout(env=Scripted(offset=3), network=lambda: nn.Linear(1, 1), log_std=-6)
-    learner.scaler.update(rollout.obs, 0)
-    batch = learner.estimate(rollout, 0, np.random.default_rng(0)).batch()
+    learner.scaler.update(rollout.obs, Clock())
+    batch = learner.estimate(rollout, Clock(), np.random.default_rng(0)).batch()
     assert (batch.old.mean - batch.actions).abs().max() < 0.02
     for progress, shift, mean in [(0.0, 0, 12.5), (0.3, 100, 12.5)]:
         rollout.obs[:] += shift
-        learner.learn(rollout, progress, np.random.default_rng(0))
+        learner.learn(rollout, Clock(progress), np.random.default_rng(0))
         assert learner.actor().network.scaling.mean == pytest.approx(mean)
 
 

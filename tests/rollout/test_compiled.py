@@ -13,9 +13,10 @@ import torch
 from helpers import SAFE_PO
 from safe_po import Constraint
 from safe_po.planning.training import make_plan
-from safe_po.rollout import compiled_player
 from safe_po.rollout.collector import Collector
+from safe_po.rollout.compiled import CompiledCollector, _tanh
 from safe_po.rollout.request import Request
+from safe_po.rollout.workers import open_collector
 from safe_po.training.assembly import build_learner
 from safe_po_envs.tasks import TASKS
 from toys import CHEETAH, HOPPER, effort
@@ -35,10 +36,11 @@ def problem_and_actor(env, **options):
 
 
 def collect(problem, request, compiled, prepare=lambda envs: None):
-    with closing(Collector(problem, range(request.num_envs), compiled)) as collector:
+    with closing(collector := open_collector(problem, numbers := range(request.num_envs))):
+        assert isinstance(collector, CompiledCollector)
+        assert collector._suits(request)
+        collector = collector if compiled else Collector(problem, collector.envs, numbers)
         prepare(collector.envs)
-        player = collector._player(request, collector._begin(request)[0])[0]
-        assert isinstance(player, compiled_player.CompiledPlayer) == compiled
         return collector.collect(request)
 
 
@@ -115,7 +117,7 @@ def test_costs_that_are_measured_many_steps_at_once_are_those_measured_one_by_on
     problem, actor = problem_and_actor(env, cost=cost, limit=f"{cost.__name__}=1", max_episode_steps=270)
     rollouts = []
     for stepwise in (False, True):
-        with closing(Collector(problem, range(2))) as collector:
+        with closing(open_collector(problem, range(2))) as collector:
             collector._costs.is_stepwise = stepwise
             rollouts.append(collector.collect(Request(actor, (5,), 2, quota=500)))
             assert collector._costs.is_stepwise == (stepwise or cost is late_height)
@@ -143,7 +145,7 @@ def test_divergence_is_caught():
 
 def test_tanh():
     x = np.r_[np.linspace(-25, 25, 20_001), np.geomspace(1e-300, 1e300, 601), -np.inf]
-    assert list(map(compiled_player._tanh, x)) == pytest.approx(np.tanh(x), abs=1e-12, rel=0)
+    assert list(map(_tanh, x)) == pytest.approx(np.tanh(x), abs=1e-12, rel=0)
 
 
 @pytest.mark.slow

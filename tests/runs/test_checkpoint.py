@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from safe_po.runs import files
-from safe_po.runs.checkpoint import Checkpoint
+from safe_po.runs.checkpoint_file import Checkpoint
 
 leaves = st.one_of(st.none(), st.booleans(), st.integers(), st.floats(), st.text(max_size=3)) | st.builds(
     lambda make, shape, kind: make(np.arange(np.prod(shape, dtype=int)).reshape(shape).astype(kind).T),

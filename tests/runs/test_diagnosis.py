@@ -91,7 +91,7 @@ def test_return_that_a_rising_cost_bought_is_no_progress():
             "predicted_change.c": 0,
         }
         progress = pandas.DataFrame({"steps": np.arange(40) + 1} | columns)
-        return diagnosis(progress, {"steps": 40, "constraints": [{"name": "c"}]})[0]
+        return diagnosis(progress, {"steps": 40, "adapt": [], "constraints": [{"name": "c"}]})[0]
 
     assert "stalled" in line(price=2)
     assert "still improving" in line(price=0.5)

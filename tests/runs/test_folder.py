@@ -28,8 +28,10 @@ def test_a_stored_run_of_format_1_opens_whole(stored):
     assert list(run.evaluation["deterministic"].constraints) == ["cost", "x_velocity"]
     again = safe_po.evaluate(stored, episodes=4, deterministic=True, workers=1)
     assert again.return_.mean == pytest.approx(run.evaluation["deterministic"].return_.mean, rel=0.2)
-    replayed = safe_po.train(config=stored / "config.json", out="replayed", quiet=True)
-    settings = {key: value for key, value in run.config.items() if key not in ("versions", "format_version")}
+    with pytest.warns(safe_po.SafePOWarning, match="control law"):
+        replayed = safe_po.train(config=stored / "config.json", out="replayed", quiet=True)
+    records = ("versions", "format_version", "upgrade.notes")
+    settings = {key: value for key, value in run.config.items() if key not in records}
     assert {key: replayed.config[key] for key in settings} == settings
 
 
@@ -42,10 +44,14 @@ def test_a_stopped_run_of_format_1_loads_resumes_evaluates_and_reports(name):
     assert run.progress[:2].equals(logged)
     # The last batch rests on an update from the stored optimisers, critics and controllers.
     expected = json.loads((FORMAT_1 / "stopped" / f"{name}.json").read_text())
+    # Under today's control law, they agree up to the batch that the stored policy and critics see.
+    rows = 3 if "upgrade.notes" in run.config else 4
     for column, values in expected.items():
+        if rows == 3 and column.startswith(("tightening.", "multiplier.", "kl", "predicted_change.")):
+            continue
         # That share is 1 less a ratio of variances, and near zero the CPU's rounding decides it.
         atol = 1e-4 if column == "explained_variance" else 1e-5
-        np.testing.assert_allclose(run.progress[column], values, rtol=1e-2, atol=atol)
+        np.testing.assert_allclose(run.progress[column][:rows], values[:rows], rtol=1e-2, atol=atol)
     algo = {"own-network": "cpo", "own-algorithm": "Penalised"}.get(name, name)
     assert [group.algo for group in safe_po.compare(folder).groups] == [algo]
 

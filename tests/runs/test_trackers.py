@@ -18,8 +18,8 @@ from toys import Reach
 
 
 def test_tensorboard_gets_each_row_of_the_last_run_in_the_folder():
-    quick("run", "ppo", tensorboard=True, steps=1000)
-    run = quick("run", limit=5, tensorboard=True, overwrite=True)
+    quick("run", "ppo", track="tensorboard", steps=1000)
+    run = quick("run", limit=5, track="tensorboard", overwrite=True)
     events = EventAccumulator("run/tensorboard").Reload().Tensors("cost/cost")
     assert [event.step for event in events] == run.progress["steps"].tolist()
     assert [make_ndarray(event.tensor_proto) for event in events] == pytest.approx(
@@ -93,7 +93,7 @@ def test_a_tracker_that_fails_or_hangs_midway_only_warns(monkeypatch, message):
     monkeypatch.setattr(trackers.TensorBoard, "record", record)
     monkeypatch.setattr(tracking, "PATIENCE", 0.5 if "finish" in message else 60)
     with pytest.warns(SafePOWarning, match=message) as given:
-        assert len(quick("run", limit=5, tensorboard=True).progress) == 3
+        assert len(quick("run", limit=5, track="tensorboard").progress) == 3
     over.set()
     assert len([each for each in given if "Tracking" in str(each.message)]) == 1
 

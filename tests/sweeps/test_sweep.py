@@ -121,14 +121,14 @@ def test_the_manuals_slurm_line_trains_a_run_that_the_sweep_then_skips():
 
 def test_lists_of_any_setting_apply_to_the_algorithms_that_take_them(capfd):
     flags = (
-        "--lr 0.1 1e-2 --tolerance 0.5 --hidden 8,8 16 --log-std -1 --textbook false true --no-skip-silent"
+        "--lr 0.1 1e-2 --tolerance 0.5 --hidden 8,8 16 --log-std -1 --textbook false true --no-skip-inactive"
     )
     plans = dry(capfd, "--algo", "ppo-lag", CRPO, "--env", HOPPER, "--seeds", "1", "0", *flags.split())
     assert len({plan.out for plan in plans}) == len(plans) == 2 * 2 * 2 * (2 + 1)
     assert [plan.run.seed for plan in plans] == 12 * [1] + 12 * [0]
     assert {(plan.learning.hidden, plan.learning.log_std) for plan in plans} == {((8, 8), -1), ((16,), -1)}
     assert {plan.run.textbook for plan in plans} == {False, True}
-    assert not any(plan.config()["skip_silent"] for plan in plans)
+    assert not any(plan.config()["skip_inactive"] for plan in plans)
     assert {plan.config().get("lr") for plan in plans} == {0.1, 0.01, None}
 
 

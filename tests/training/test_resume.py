@@ -18,7 +18,7 @@ from helpers import StopError, contents, quick, stop_at
 from safe_po import Agent, Constraint, InputError, SafePOError, SafePOWarning, load_run, resume
 from safe_po.cli import main
 from safe_po.runs import files
-from safe_po.runs.checkpoint import Checkpoint
+from safe_po.runs.checkpoint_file import Checkpoint
 from safe_po.runs.writer import RunWriter
 from safe_po.settings.algorithms import ALGORITHMS
 from toys import HOPPER, Reach, Shows
@@ -258,8 +258,8 @@ def test_a_command_is_accepted_again_whole_or_in_part():
     with pytest.raises(StopError):
         quick("run", **first, max_kl=0.05, log_std=-1, callback=stop_at(1))
     shutil.rmtree("source")
-    config = quick("run", **first, resume=True, tensorboard=True).config
-    assert (config["max_kl"], config["log_std"], config["tensorboard"]) == (0.05, -1, True)
+    config = quick("run", **first, resume=True, track="tensorboard").config
+    assert (config["max_kl"], config["log_std"], config["track"]) == (0.05, -1, ["tensorboard"])
 
 
 def newer(path):
@@ -319,7 +319,7 @@ def test_tensorboard_has_each_row_once_after_a_resume(checkpoint_at):
 
     checkpoint_at(1)
     with pytest.raises(StopError):
-        quick("run", limit=5, tensorboard=True, callback=stop_at(2))
+        quick("run", limit=5, track="tensorboard", callback=stop_at(2))
     resume("run", quiet=True)
     events = EventAccumulator("run/tensorboard").Reload()
     assert [event.step for event in events.Tensors("return")] == [200, 400, 600]

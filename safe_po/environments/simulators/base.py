@@ -11,10 +11,10 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 
 from safe_po.environments import stack
-from safe_po.environments.adapter import MASK_METHOD
 from safe_po.environments.doubts import Doubts
 from safe_po.environments.infos import host, per_env
 from safe_po.environments.simulators.members import Members
+from safe_po.environments.singles import MASK_METHOD
 from safe_po.ops import Array
 from safe_po.settings.common import MAX_SIMULATOR_ENVS
 from safe_po.system.errors import InputError

@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
-from safe_po.acting.masks import MASK_KEY
 from safe_po.environments import doubts, faults
-from safe_po.environments.adapter import MASK_IN_INFO, MASK_METHOD, call
 from safe_po.environments.infos import FINAL_OBS, Infos, each_of, per_env, total_of, wrong_length
 from safe_po.environments.simulators.base import Simulator
 from safe_po.environments.simulators.episode_clock import EpisodeClock
 from safe_po.environments.simulators.last_step import LastSteps
+from safe_po.environments.singles import MASK_IN_INFO, MASK_METHOD, call
 from safe_po.environments.spaces import action_head, observation_layout
 from safe_po.environments.stack import CostAudit
 from safe_po.ops import Array
+from safe_po.policies.masks import MASK_KEY
 from safe_po.system.errors import InputError
 from safe_po_envs.batch import Generators, Outcome
 from safe_po_envs.physics import compute_contact_forces, heard_divergence, physics_of

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
-from safe_po.acting.layout import Layout
 from safe_po.environments.infos import FINAL_OBS, Infos, is_listed, per_env
 from safe_po.environments.simulators.base import Ending, Simulator
 from safe_po.ops import Array
+from safe_po.policies.layout import Layout
 from safe_po.system.errors import InputError
 from safe_po_envs.batch import Outcome
 

@@ -6,10 +6,10 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 
 from safe_po.environments import stack
-from safe_po.environments.adapter import call
 from safe_po.environments.simulators.base import layer_from
 from safe_po.environments.simulators.rsl_rl import RslRl
 from safe_po.environments.simulators.vectors import StableBaselines
+from safe_po.environments.singles import call
 from safe_po.ops import Array
 
 

@@ -12,8 +12,8 @@ import mujoco
 import numpy as np
 
 from safe_po.environments import doubts, faults, stack
-from safe_po.environments.adapter import MASK_METHOD, call, has_mask_method
 from safe_po.environments.inspection import LastingState, parts_of
+from safe_po.environments.singles import MASK_METHOD, call, has_mask_method
 from safe_po.ops import Array
 from safe_po.system.errors import InputError, user_code_error
 from safe_po.system.sources import Sources, sources_of

@@ -8,10 +8,10 @@ import numpy as np
 from gymnasium.spaces import Box
 
 from safe_po.environments import doubts, stack
-from safe_po.environments.adapter import call
 from safe_po.environments.simulators import isaac_lab
 from safe_po.environments.simulators.base import Result, layer_from
 from safe_po.environments.simulators.rsl_rl import SwitchableRslRl, without_clip
+from safe_po.environments.singles import call
 from safe_po.ops import Array
 
 

@@ -12,11 +12,11 @@ from gymnasium.spaces import Box, Dict
 from gymnasium.vector import AutoresetMode
 
 from safe_po.environments import stack
-from safe_po.environments.adapter import call
 from safe_po.environments.infos import host, per_env
 from safe_po.environments.inspection import are_equal
 from safe_po.environments.simulators.base import Result, Simulator, find, values_of
 from safe_po.environments.simulators.reset_hook import hook_resets
+from safe_po.environments.singles import call
 from safe_po.ops import Array
 from safe_po.system.errors import InputError
 

@@ -9,10 +9,10 @@ import numpy as np
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
 
 from safe_po.environments import stack
-from safe_po.environments.adapter import MASK_METHOD, call
 from safe_po.environments.infos import host, is_listed, per_env
 from safe_po.environments.simulators.base import Result, Simulator, layer_from, values_of
 from safe_po.environments.simulators.reset_hook import hook_resets
+from safe_po.environments.singles import MASK_METHOD, call
 from safe_po.ops import Array
 from safe_po.system.errors import InputError
 

@@ -1,1 +1,0 @@
-"""Observation in, action out. With the built-in network that takes NumPy alone."""

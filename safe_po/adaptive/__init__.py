@@ -1,1 +1,0 @@
-"""The rules by which a run adapts to its task. docs/adapting.md gives each."""

@@ -1,0 +1,1 @@
+"""The public calls: train, resume, check, evaluate, solve, export, video and `Agent`."""

@@ -1,0 +1,258 @@
+"""The same learning and the same run folder, for a loop that the user owns."""
+
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self
+
+import gymnasium
+import numpy as np
+
+from safe_po.api.final_evaluation import final_scorecards
+from safe_po.api.journal import Entry, Journal
+from safe_po.environments.probe import EnvFacts
+from safe_po.environments.spaces import action_head, observation_layout, observation_ranges
+from safe_po.evaluation.scorecard import Scorecard
+from safe_po.ops.clock import Clock
+from safe_po.planning.resolver import Resolver
+from safe_po.planning.resuming import is_done, plan_run
+from safe_po.rollout.external import ExternalCollector
+from safe_po.rollout.request import Stream
+from safe_po.rollout.rollout import Rollout
+from safe_po.runs import files
+from safe_po.runs.run import Run
+from safe_po.runs.writer import RunWriter
+from safe_po.settings.choice import choose_algorithm
+from safe_po.settings.constraints import OWN_COST, SHIELD, Constraint, as_list
+from safe_po.settings.fields import Options, checked
+from safe_po.settings.functions import is_controller
+from safe_po.system.errors import InputError
+from safe_po.system.references import INFO_PREFIX
+from safe_po.system.threads import one_torch_thread
+from safe_po.training.assembly import build_learner
+from safe_po.training.checkpoints import Checkpoints
+from safe_po.training.log import Log
+from safe_po.training.loop import iterations
+
+_OF_OUR_LOOP = ("env", "env_arg", "workers", "num_envs", "callback", "ray")
+
+
+@dataclass
+class _Outside:
+    """Stands for an environment that only the user can step."""
+
+    __name__: str
+
+
+class Agent:
+    """Call `act`, then `observe`, at each step until `done`. It learns between episodes, and ends judged.
+
+    `options` are those of `train`. `name` is the environment's in reports. A constraint with no `cost`
+    takes the value that `observe` is given under its name.
+    """
+
+    def __init__(
+        self,
+        algo: str | type[Any],
+        observation_space: gymnasium.Space[Any],
+        action_space: gymnasium.Space[Any],
+        *,
+        constraints: Sequence[Constraint] | None = None,
+        name: str = "external",
+        **options: Any,
+    ) -> None:
+        for key in Resolver(options | {"algo": algo}).flags.keys() & _OF_OUR_LOOP:
+            raise InputError(f"An Agent takes no {key}, since the loop is yours. Leave it out.")
+        if is_controller(options.get("init")):
+            raise InputError(
+                "An Agent cannot start from a controller, which must play episodes of its own. Train on a "
+                "simulator with init=controller, and give that run as `init`."
+            )
+        only_shield = (
+            "shield" in options
+            and isinstance(limit := options.get("limit"), Mapping)
+            and [*limit] == [SHIELD]
+        )
+        if not (constraints or "cost" in options or only_shield) and (
+            "limit" in options or choose_algorithm(algo).constrained
+        ):
+            constraints = [Constraint(OWN_COST)]
+        facts = EnvFacts(
+            name=checked("name", str, name),
+            observations=observation_layout(observation_space),
+            ranges=observation_ranges(observation_space),
+            head=action_head(action_space),
+            horizon=None,
+            info_keys=[],
+            own_constraints=[],
+            has_masks=options.get("action_masks") is True,
+        )
+        given: Options = {"algo": algo, "env": _Outside(name), "workers": 1, "num_envs": 1}
+        given["constraints"] = [
+            _with_cost(each, "shield" in options) for each in as_list(constraints)
+        ] or None
+        self._plan = plan = plan_run(options | given, facts)
+        self._collector = ExternalCollector(observation_space, plan.problem, plan.run.max_episode_steps)
+        self._writer = RunWriter(plan.out, plan.config(), plan.existing)
+        self._journal = Journal(self._writer.path / files.JOURNAL)
+        self._was_done = self._is_closed = is_done(plan)
+        if self._was_done:
+            return
+        with one_torch_thread():
+            self._learner, self._log = build_learner(plan), Log(plan.problem, plan.enforced, self._writer)
+        if self._writer.continues and Run(plan.out)._stored_policy.actor.masked:
+            self._collector.has_seen_masks = self._learner.policy.masked = True  # type: ignore[assignment]
+        self._checkpoints = Checkpoints(self._learner, self._log, self._writer)
+        self._actor = self._learner.actor()
+        self._batch: list[Rollout] = []
+        self._scorecards: list[Scorecard] = []
+        self._rng = self._stream()
+        entries = (
+            self._journal.read(self._log.steps, len(plan.problem.metrics)) if self._writer.continues else []
+        )
+        if self._is_trained:
+            self._begin_judging()
+        if self._writer.continues and not self._is_closed:
+            self._take_up(entries)
+
+    @property
+    def phase(self) -> Literal["training", "stochastic", "deterministic", "done"]:
+        """After training, `eval_episodes` episodes are judged with each kind of action."""
+        if self._is_closed:
+            return "done"
+        if not self._is_trained:
+            return "training"
+        return "deterministic" if self._scorecard().deterministic else "stochastic"
+
+    @property
+    def done(self) -> bool:
+        return self._is_closed
+
+    @property
+    def run(self) -> Run:
+        """The run as it is stored now."""
+        if not (self._writer.has_policy or self._was_done):
+            raise InputError("No batch has been learnt from yet, so there is no run. Play more episodes.")
+        return self._plan.open_run(with_env=False)
+
+    def act(self, obs: Any, mask: Any = None) -> Any:
+        """A valid action for one raw observation. Carry it out, then call `observe`."""
+        if self._is_closed:
+            raise InputError("This agent is done. Act with agent.run.policy.")
+        rng = None if self.phase == "deterministic" else self._rng
+        return self._collector.open_step(obs, self._actor, rng, not self._is_trained, mask)
+
+    def observe(
+        self,
+        next_obs: Any,
+        reward: float,
+        terminated: bool = False,
+        truncated: bool = False,
+        info: Mapping[str, Any] | None = None,
+        *,
+        cost: float | Mapping[str, float] | None = None,
+    ) -> dict[str, float] | None:
+        """What the last action led to. If that fills a batch, it learns and returns the row of progress."""
+        self._journal.add_step(
+            *self._collector.close_step(next_obs, reward, terminated, truncated, info, cost)
+        )
+        return self.end_episode() if terminated or truncated else None
+
+    def end_episode(self) -> dict[str, float] | None:
+        """End the episode as a time limit would, after the last step that was observed."""
+        episode = self._collector.take_episode()
+        if episode is None:
+            return None
+        self._journal.end_episode(episode, self._rng.bit_generator.state)
+        return self._take(episode)
+
+    def close(self) -> None:
+        """Stop, and free the folder. With `resume=True`, a new agent goes on from the last step."""
+        self._is_closed = True
+        self._collector.take_episode()
+        self._journal.close()
+        self._writer.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @property
+    def _is_trained(self) -> bool:
+        return self._log.steps >= self._plan.run.steps
+
+    def _take(self, episode: Rollout) -> dict[str, float] | None:
+        if self._is_trained:
+            self._scorecard().add(episode)
+            if not any(each.is_open() for each in self._scorecards):
+                self._finish()
+            return None
+        self._batch.append(episode)
+        taken, total = self._log.steps, self._plan.run.steps
+        wanted = min(self._learner.batch_size(Clock(taken / total)), total - taken)
+        if sum(len(each.obs) for each in self._batch) < wanted:
+            return None
+        row = self._learn()
+        if self._is_trained:
+            self._begin_judging()
+        return row
+
+    def _take_up(self, entries: list[Entry]) -> None:
+        """Take in what was played before a stop."""
+        if entries and entries[-1].rng is None:
+            # An episode that was cut off would pull the mean down, unless it had already cost more than that.
+            *whole, cut = (entry.episode.episode_costs() for entry in entries)
+            counts = (cut > (np.mean(whole, axis=0) if whole else 0)).any()
+            state = entries[-2].rng if whole else self._rng.bit_generator.state
+            entries[-1:] = [entries[-1]._replace(rng=dict(state or {}))] * bool(counts)
+        self._journal.begin(self._log.steps, entries)
+        for episode, state in entries:
+            self._rng.bit_generator.state = state or {}
+            self._collector.has_seen_masks |= not episode.masks.all()
+            if not self._is_closed:
+                self._take(episode)
+
+    def _learn(self) -> dict[str, float]:
+        if self._collector.has_seen_masks:
+            self._learner.policy.masked = True  # type: ignore[assignment]
+        rollout, self._batch = Rollout.join(self._batch), []
+        rollout = replace(rollout, masks=rollout.masks[:, : None if self._collector.has_seen_masks else 0])
+        loop = iterations(lambda _: rollout, self._learner, self._log, self._checkpoints, self._plan.run)
+        with one_torch_thread():
+            row = next(loop)
+        self._checkpoints.save()
+        self._journal.begin(self._log.steps, [])
+        self._actor, self._rng = self._learner.actor(), self._stream()
+        return row
+
+    def _stream(self) -> np.random.Generator:
+        return np.random.default_rng((self._plan.run.seed, Stream.TRAINING, self._log.iteration))
+
+    def _scorecard(self) -> Scorecard:
+        return next(each for each in self._scorecards if each.is_open())
+
+    def _begin_judging(self) -> None:
+        self._scorecards = final_scorecards(self._plan, self._writer)
+        if not self._scorecards:
+            self._finish()
+
+    def _finish(self) -> None:
+        if self._scorecards:
+            self._writer.record_evaluations([each.result() for each in self._scorecards], self._log.steps)
+        self._journal.close()
+        (self._writer.path / files.JOURNAL).unlink(missing_ok=True)
+        self.close()
+        if not self._plan.quiet:
+            print(self.run, file=sys.stderr)
+
+
+def _with_cost(constraint: Any, shielded: bool) -> Any:
+    if (
+        isinstance(constraint, Constraint)
+        and constraint.cost is None
+        and not (shielded and constraint.name == SHIELD)
+    ):
+        return replace(constraint, cost=f"{INFO_PREFIX}{constraint.name}")
+    return constraint

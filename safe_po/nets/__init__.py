@@ -1,1 +1,0 @@
-"""The torch side: policies, critics, and their parameters as flat vectors."""

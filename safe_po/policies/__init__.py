@@ -1,0 +1,1 @@
+"""Policies: acting in NumPy, as collectors and users do, and the torch networks that are trained."""

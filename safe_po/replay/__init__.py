@@ -1,1 +1,0 @@
-"""A stored policy judged again: `evaluate` and `solve`."""

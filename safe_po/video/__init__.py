@@ -1,1 +1,0 @@
-"""Filming a policy, with its costly steps marked."""
