@@ -53,7 +53,7 @@ class Batch:
     units: Array  # [K], |limit|, or at limit 0 the largest cost of a step so far
     costs: Array  # [K], mean episode cost, discounted as the limit is
     limits: Array  # [K]
-    inactive: Array  # [K]: no step had any cost, and the limit is kept
+    inactive: Array  # [K]: the constraint is satisfied, and no step had any cost
     progress: float  # share of the run's steps taken before this batch
     rng: np.random.Generator
     _reward_unit: float = 1.0  # what `advantages` were divided by

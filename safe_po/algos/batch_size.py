@@ -23,7 +23,7 @@ class BatchSize:
 
     signal: Array | float = 0.0  # running averages of `gradient_noise`
     noise: Array | float = 0.0
-    scale: float = 0.0  # the decisions that give a gradient which is half noise
+    scale: float = 0.0  # the gradient noise scale, in decisions of the policy
 
     def observe(self, controller: CostController | None, batch: Batch, clock: Clock) -> Batch:
         signal, noise = gradient_noise(batch)
@@ -45,10 +45,10 @@ def gradient_noise(batch: Batch) -> tuple[Array, Array]:
 
     The gradient is that of a linear term added to the policy's outputs, so it costs no backward pass.
     """
-    obs = _some(batch.obs) - _some(batch.obs).mean(0)
+    obs = _few_columns(batch.obs) - _few_columns(batch.obs).mean(0)
     obs = torch.cat((obs / obs.square().mean(0).sqrt().clamp(min=1e-6), torch.ones_like(obs[:, :1])), 1)
     advantages = torch.cat((batch.advantages[:, None], batch.cost_advantages / batch.cost_spreads()), 1)
-    weighted = (advantages[:, :, None] * _some(batch.old.scores(batch.actions))[:, None]).flatten(1)
+    weighted = (advantages[:, :, None] * _few_columns(batch.old.scores(batch.actions))[:, None]).flatten(1)
     # Episodes lie end to end, so long stretches are nearly independent.
     size = max(len(obs) // _PARTS, 1)
     parts = zip(weighted.split(size)[:_PARTS], obs.split(size)[:_PARTS], strict=True)
@@ -59,5 +59,5 @@ def gradient_noise(batch: Batch) -> tuple[Array, Array]:
     return np.square(gradients.mean(axis=0)).sum(axis=1) - variance / len(gradients), variance * size
 
 
-def _some(values: Tensor) -> Tensor:
+def _few_columns(values: Tensor) -> Tensor:
     return values[:, :: -(-values.shape[1] // _MOST_COLUMNS)]

@@ -86,7 +86,7 @@ class CostController:
         return np.flatnonzero(~(batch.inactive & self._settings.skip_inactive))
 
     def excess(self, batch: Batch, reach: Array | None = None) -> tuple[Array, dict[str, float]]:
-        """How far each active cost is above its target less its offset, and diagnostics.
+        """Advance the integral, and return cost − target + offset for each active cost, and diagnostics.
 
         `reach` is the most that a step is predicted to change each one. A step overrates its effect on a cost
         in proportion to that, so the offset is a share of it.

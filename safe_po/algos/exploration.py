@@ -41,7 +41,7 @@ class EntropyBonus:
         # Wide noise is clipped away, so its entropy could be had without end.
         is_narrow = old.log_std < -0.3 * np.log(len(old.log_std))
         squares = ((batch.actions - old.mean) * torch.exp(-old.log_std)).square()
-        # A step moves the mean by a share of the noise, so noise that falls early leaves it stranded.
+        # The KL bound scales the mean's step with the noise, so noise that falls early stalls learning.
         log_std = old.log_std.mean().item()
         self.first = log_std if self.first is None else self.first
         allowed = _EARLY_FALL + _LATER_FALL * clock.ramp_once(EXPLORED_BY / 2, EXPLORED_BY)

@@ -9,7 +9,7 @@ State = dict[str, Any]
 
 
 class Algorithm(Protocol):
-    """Built as `Class(policy, settings)`. One that keeps nothing between updates needs `update` alone."""
+    """A user's is built as `Class(policy, settings)`. One that keeps no state needs `update` alone."""
 
     def update(self, batch: Batch) -> dict[str, float]:
         """Change the policy in place, and return diagnostics under the same keys each time."""

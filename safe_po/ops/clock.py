@@ -4,7 +4,7 @@ import math
 from typing import Any, NamedTuple
 
 _HORIZON_GROWTH, _HORIZON_GROWN_BY = 10.0, 0.6
-_SPANS = 120  # that a batch should hold. A value is learnt from a span that the discount or the episode ends
+_SPANS = 120  # γ is capped so that a batch holds at least this many effective horizons
 _TRACES, _SHORTEST_TRACE, _TRACE_SHORTENED_BY = 60, 4, 0.7
 
 
@@ -40,7 +40,7 @@ def along_cosine(first: float, last: float, progress: float) -> float:
 
 
 def decay(self: Any, progress: float) -> float:
-    """The factor on δ and on Adam's step size, for settings that have a `decay_to`."""
+    """The factor on δ and on Adam's step size. Settings that have a `decay_to` use this as a method."""
     return along_cosine(1.0, self.decay_to, progress)
 
 

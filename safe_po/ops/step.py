@@ -44,18 +44,18 @@ class Subspace:
 
     def violation(self, c: Array) -> float:
         """The largest of `c`, each measured against its reach."""
-        return self.offsets(c).max(initial=-np.inf)
+        return self.in_reaches(c).max(initial=-np.inf)
 
     def best(self, c: Array) -> TrustStep:
         """CPO's step: the largest g·x that meets the constraints."""
-        y = _maximise_in_ball(self.objective, self.normals, self.offsets(c))
+        y = _maximise_in_ball(self.objective, self.normals, self.in_reaches(c))
         return self.recovery(c) if y is None else TrustStep(y @ self.basis, False)
 
     def recovery(self, c: Array) -> TrustStep:
         """The step that leaves the least `violation`."""
         if not self._movable.any():
             return TrustStep(np.zeros(self.basis.shape[1]), True)
-        return TrustStep(_least_violation(self.normals, self.offsets(c)) @ self.basis, True)
+        return TrustStep(_least_violation(self.normals, self.in_reaches(c)) @ self.basis, True)
 
     def multipliers(self, x: Array) -> Array:
         """The ν for which the step x follows H⁻¹(g − ν·B). NaN if it takes no account of g."""
@@ -71,7 +71,7 @@ class Subspace:
         )
         return multipliers * np.linalg.norm(self.objective) / gain
 
-    def offsets(self, c: Array) -> Array:
+    def in_reaches(self, c: Array) -> Array:
         return c[self._movable] / self.reach[self._movable]
 
 

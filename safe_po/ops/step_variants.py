@@ -8,7 +8,7 @@ from safe_po.ops.step import TOLERANCE, Subspace, TrustStep, faces_of, unit
 
 def projected(steps: Subspace, c: Array, bounded: bool) -> TrustStep:
     """PCPO's step: the point nearest TRPO's, under H, that meets the constraints. It may lie outside."""
-    y = _project(unit(steps.objective), steps.normals, steps.offsets(c))
+    y = _project(unit(steps.objective), steps.normals, steps.in_reaches(c))
     if y is None:
         return steps.recovery(c)
     return TrustStep(y / (max(np.linalg.norm(y), 1.0) if bounded else 1.0) @ steps.basis, False)

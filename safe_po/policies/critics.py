@@ -78,7 +78,7 @@ class Critics:
         standardised = self._standardise(targets)[..., None]
         of_weights, of_biases = self._views(gradient := torch.empty_like(self.parameters))
         of_time = of_weights[0][0, :, -1]
-        # By hand: at this size autograd takes as long as the products, and each call holds up the policy's.
+        # Backpropagation is by hand, since autograd's overhead would also slow the policy's thread.
         for rows in (rows.to(inputs.device) for rows in minibatches):
             *hidden, outputs = _forward(self._layers, inputs.index_select(0, rows))
             shares = None if action_weights is None else action_weights[rows]

@@ -45,7 +45,7 @@ class Gaussian:
         return (samples - self.mean) * torch.exp(-self.log_std)
 
     def weights_without_noise(self, samples: Tensor, log_prob: Tensor) -> Tensor:
-        """Weights under which advantages add up to the gain of acting by the mean, if they are quadratic."""
+        """Advantages with these weights estimate the gain of acting by the mean, exactly if quadratic."""
         return log_prob + self.entropy()
 
 

@@ -64,7 +64,7 @@ class Scaling:
 class Scaler:
     running: Scaling  # of all observations so far; the critics always take this one
     policy: Scaling  # under which the policy acts next
-    played: Scaling  # under which its present weights give the last rollout's actions
+    played: Scaling  # with this one, the present weights reproduce the policy that played the last rollout
     follows: bool  # whether the policy takes the running one too
     is_blank: bool  # whether its first layer has yet to see any scaling
     policy_layer: Layer | None  # None for a user's network

@@ -141,9 +141,11 @@ class Collector:
                 if not len(playing):
                     break
             moves = player.play(playing, now := t[playing])
-            outcome, is_cut = moves.outcome, now + 1 >= horizon
+            outcome, is_at_horizon = moves.outcome, now + 1 >= horizon
             obs = moves.inputs[:, : outcome.obs.shape[1]]
-            signals = self._signals(playing, now, obs, moves.actions, outcome, outcome.truncated | is_cut)
+            signals = self._signals(
+                playing, now, obs, moves.actions, outcome, outcome.truncated | is_at_horizon
+            )
             if watch:
                 watch(signals)
             steps.append(_steps_of(moves, playing, now, signals, observed if request.keeps_steps else None))
@@ -152,8 +154,8 @@ class Collector:
             taken[playing] += 1
 
             has_ended = outcome.terminated | outcome.truncated | outcome.diverged
-            if (is_over := has_ended | is_cut).any():
-                if self.envs.horizon is None and (is_cut & ~has_ended).any():
+            if (is_over := has_ended | is_at_horizon).any():
+                if self.envs.horizon is None and (is_at_horizon & ~has_ended).any():
                     raise faults.endless_episode()
                 over, is_steady = playing[is_over], False
                 finals = observed.now(over) if request.keeps_steps else observed.obs[over]

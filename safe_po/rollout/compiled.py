@@ -19,7 +19,7 @@ from safe_po_envs.step import PhysicsWanted
 
 
 class CompiledCollector(Collector):
-    """Plays one environment after another, while its data is in cache. Its base plays any other policy."""
+    """Plays one environment after another, while its data is in cache. Other policies fall back to the base."""
 
     envs: Any
 

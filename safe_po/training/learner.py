@@ -109,7 +109,7 @@ class Learner:
     def _estimate(
         self, rollout: Rollout, totals: Array, length: float, traces: Array | None, clock: Clock, rng: Any
     ) -> Estimate:
-        """`length` is the mean episode's. `traces` discount the steps of older policies, as in V-trace."""
+        """`length` is the mean episode's. `traces` are V-trace's truncated importance weights."""
         critics, settings = self.critics, self.settings
         enforced = [self.costs[index] for index in self.enforced]
         reward, *costs = (
@@ -117,10 +117,10 @@ class Learner:
         )
         obs = self.policy_inputs(rollout.obs, rollout.masks)
         inputs, finals = self._critic_inputs(rollout, obs)
-        taken = chances = final_chances = None
+        taken = probs = final_probs = None
         if settings.critic == "q":
-            taken, chances, final_chances = action_weights(self.policy, self.policy_inputs, rollout, obs)
-        values, final_values = critics.values(inputs, chances), critics.values(finals, final_chances)
+            taken, probs, final_probs = action_weights(self.policy, self.policy_inputs, rollout, obs)
+        values, final_values = critics.values(inputs, probs), critics.values(finals, final_probs)
         action_values = None if taken is None else critics.values(inputs, taken)
         advantages = estimate_advantages(rollout, values, final_values, reward, costs, action_values, traces)
         targets = values + (advantages if traces is None else traces[:, None] * advantages)

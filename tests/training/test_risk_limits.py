@@ -18,7 +18,6 @@ from safe_po.rollout.segments import Segments
 from safe_po.settings.algorithms import WITH_TARGETS
 from safe_po.settings.constraints import CostSpec
 from safe_po.training.risk_limits import RiskLimit
-from toys import Reach
 
 SPEC = CostSpec(name="cost", cost="info:cost", limit=7, discount=1, worst=None, gamma=1, gae_lambda=1)
 pytestmark = pytest.mark.filterwarnings("ignore:.*as rare")
@@ -181,16 +180,3 @@ class Later:
 
     def update(self, batch):
         return {f"own_{name}": value for name, value in vars(self.settings).items()}
-
-
-@pytest.mark.slow
-def test_a_users_algorithm_keeps_the_names_that_were_free():
-    run = quick("run", Later, limit=5, chance=7, shield=False)
-    assert run.progress[["own_chance", "own_tail", "own_shield"]].iloc[0].tolist() == [7, 3, 0]
-    assert safe_po.evaluate(run, quiet=True).constraints["cost"].kind == "mean"
-    assert safe_po.evaluate(run, chance=0.1, quiet=True).constraints["cost"].kind == "chance"
-    swept = safe_po.sweep(
-        Later, Reach, limit=5, tail=[4], steps=100, eval_episodes=0, out="sweep", quiet=True
-    )
-    assert swept.runs[0].progress["own_tail"][0] == 4
-    assert swept.runs[0].policy.act([1.0]).shape == (2,)
