@@ -19,7 +19,7 @@ from safe_po_envs.step import PhysicsWanted
 
 
 class CompiledCollector(Collector):
-    """Plays one environment after another, while its data is in cache. Other policies fall back to the base."""
+    """Plays one environment after another, while its data is in cache. The base plays other policies."""
 
     envs: Any
 

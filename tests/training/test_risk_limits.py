@@ -1,7 +1,7 @@
 """Chance and tail limits, from their flags to their verdicts."""
 
 import json
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -166,17 +166,3 @@ def test_eval_may_judge_another_kind_but_not_save_it():
 def test_bad_kinds(options, message):
     with pytest.raises(InputError, match=message):
         quick("run", **options)
-
-
-class Later:
-    @dataclass(frozen=True)
-    class Settings:
-        chance: float = 2.0
-        tail: int = 3
-        shield: bool = True
-
-    def __init__(self, policy, settings):
-        self.settings = settings
-
-    def update(self, batch):
-        return {f"own_{name}": value for name, value in vars(self.settings).items()}
