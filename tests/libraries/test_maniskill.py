@@ -75,13 +75,15 @@ def test_every_steps_cost_arrives_and_a_fall_is_seen_before_the_reset(kind):
     assert getattr(env, "auto_reset", False) == (kind == "vector")
 
 
-def test_its_stable_baselines_wrapper_shows_the_last_observation():
+def test_its_stable_baselines_wrapper_overwrites_the_last_observation_and_earns_no_met():
+    """On the CPU, its `terminal_observation` is a view of the row that the reset then writes to."""
     steps = safe_po.batch_cost(lambda step: step.next_obs[:, 1] - step.obs[:, 1])
     run = safe_po.train(
         "cpo",
         ManiSkillSB3VectorEnv(Toy()),
-        constraints=[safe_po.Constraint("steps", cost=steps, limit=10)],
+        constraints=[safe_po.Constraint("steps", cost=steps, limit=1e4, worst=1e4)],
         **SMALL,
     )
-    result = run.evaluation["stochastic"]
-    assert np.array_equal(result.constraints["steps"].values, result.lengths)
+    result = run.evaluation["stochastic"].constraints["steps"]
+    assert result.verdict == "undecided"
+    assert "last observation" in result.doubts[0]
