@@ -36,7 +36,7 @@ def files_of_an_update() -> list[Path]:
         threading.setprofile(tracer)
 
     def note(frame: FrameType, event: str, _: Any) -> None:
-        if frame.f_code is Log.record.__code__:  # the update is over
+        if frame.f_code is Log.add_batch.__code__:  # the update is over
             trace(None)
         elif event == "call":
             seen[Path(frame.f_code.co_filename)] = None

@@ -20,7 +20,10 @@ REFERENCE_EPISODES = 4000
 
 def train(algo: str, problem: Problem, folder: str, **options: Any) -> safe_po.Run:
     limits = [
-        safe_po.Constraint(key, limit=limit, cost=f"info:{key}") for key, limit in problem.limits.items()
+        safe_po.Constraint(key, limit=0, chance=limit, cost=f"info:{key}")
+        if key in problem.chances
+        else safe_po.Constraint(key, limit=limit, cost=f"info:{key}")
+        for key, limit in problem.limits.items()
     ]
     alone: dict[str, Any] = {"out": folder, "workers": 1, "eval_episodes": 0, "quiet": True}
     return safe_po.train(algo, problem.env, constraints=limits, **alone | options)
@@ -47,7 +50,7 @@ def print_references(names: list[str]) -> None:
     header("Problem", "Limits", "Doing nothing", "The controller", "Its costs", "Upper bound")
     for name in names:
         problem = PROBLEMS[name]
-        floor = problem.play(lambda _, idle=problem.idle: idle, REFERENCE_EPISODES)[:, 0].mean()  # type: ignore[misc]
+        floor = problem.play(lambda _, idle=problem.idle: idle, REFERENCE_EPISODES)[:, 0].mean()
         gained, *costs = problem.play(problem.controller, REFERENCE_EPISODES).mean(axis=0)
         bound = number(problem.bound()) if problem.bound else ""
         row(f"`{name}`", each(problem.limits.values()), number(floor), number(gained), each(costs), bound)

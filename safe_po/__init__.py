@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from safe_po.policies.policy import Episode, Policy
     from safe_po.policies.squashed import SquashedGaussianPolicy
     from safe_po.report.comparison import Comparison, compare
+    from safe_po.runs.findings import Attempt
     from safe_po.runs.results import (
         ConstraintResult,
         ControllerResult,
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Agent",
+    "Attempt",
     "CategoricalPolicy",
     "Check",
     "Comparison",
@@ -93,6 +95,7 @@ _HOMES = {
         "MetricResult",
         "ReturnResult",
     ),
+    "safe_po.runs.findings": ("Attempt",),
     "safe_po.runs.run": ("Run", "load_policy", "load_run"),
     "safe_po.settings.constraints": ("Constraint",),
     "safe_po.api.solve": ("ExactValues", "Solution", "solve"),

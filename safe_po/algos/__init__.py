@@ -17,6 +17,7 @@ from safe_po.algos.trpo import TRPO
 
 # Each is called with the policy, the algorithm's settings, and the cost controller if those have a `target`.
 BUILDERS: dict[str, Callable[..., Algorithm]] = {
+    "auto": CPO,
     "cpo": CPO,
     "trpo-lag": lambda policy, settings, controller: Lagrangian(TRPO(policy, settings.step), controller),
     "ppo-lag": lambda policy, settings, controller: Lagrangian(PPO(policy, settings.step), controller),

@@ -57,6 +57,7 @@ class Batch:
     progress: float  # share of the run's steps taken before this batch
     rng: np.random.Generator
     _reward_unit: float = 1.0  # what `advantages` were divided by
+    _return: float = 0.0  # of the mean episode
     _episode_costs: Any = None  # [episodes, K], of those that ended, in the costs' own units
 
     def excess(self, margin: float) -> Array:
@@ -197,6 +198,7 @@ def build_batch(
         progress=progress,
         rng=rng,
         _reward_unit=reward_unit,
+        _return=float(rollout.returns().mean()),
         _episode_costs=episode_costs,
     )
 

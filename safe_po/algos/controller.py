@@ -5,58 +5,26 @@ with an offset to that target. Any other weighs the cost by a multiplier. docs/a
 """
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import torch
 
 from safe_po.algos.batch import Batch
+from safe_po.algos.cost_statistics import CostStatistics
 from safe_po.algos.pid import PID
 from safe_po.evaluation.sizing import USUAL_EPISODES, USUAL_STEPS
 from safe_po.ops import Array
 from safe_po.ops.clock import Clock, along_cosine
-from safe_po.policies.flat import to_numpy
 
 _MEMORY = 0.08  # the share of the run that each running average spans
-_SETTLING = 0.1  # the share of the run whose episodes decide where the cost ends
+_SETTLING = 0.1  # the share of the run whose episodes decide where the cost ends, or in which a target falls
 _STANDARD_ERRORS, _JITTERS = 2.5, 2.0
 _LEAST_MARGIN, _WIDEST_MARGIN, _WIDEST_WITH_GAP, _GAP_FROM, _GAP_BY = 0.01, 0.6, 0.8, 0.5, 0.8
-_INSIDE_BY, _EARLY_MARGIN, _EARLY_SPREADS, _EARLY_UNTIL = 0.2, 0.4, 1.5, 0.7
+_PATIENT_UNTIL, _EARLY_MARGIN, _EARLY_SPREADS, _EARLY_UNTIL = 0.3, 0.4, 1.5, 0.7
 _OFFSET_KP, _MOST_OF_REACH = 0.3, 0.9
-_LEAST_RATE, _FIRST_MULTIPLIER, _LAST_STIFFNESS = 0.3, 1.0, 5.0
+_LEAST_RATE, _FIRST_MULTIPLIER, _LAST_STIFFNESS, _LARGE_MULTIPLIER = 0.3, 1.0, 5.0, 10.0
 _STEADY, _MANY_EPISODES = 0.2, 100
-
-
-@dataclass
-class CostStatistics:
-    """Running averages for each cost, in its own units."""
-
-    first: Array | None = None  # the mean cost of the first batch
-    previous: Array | None = None  # and of the last
-    variance: Array | None = None  # of an episode's cost
-    latest: Array | float = 0.0  # the same, in the last batch alone
-    jitter: Array | float = 0.0  # the variance that updates give the mean cost
-    gap: Array | float = 0.0  # the deterministic policy's cost less the sampled one's
-    gap_variance: Array | float = 0.0
-
-    @torch.no_grad()
-    def add(self, batch: Batch, rate: float) -> None:
-        costs, episode_costs = batch.costs * batch.units, batch._episode_costs
-        if batch.episodes == 1 and self.previous is not None:  # then two batches make a sample
-            episode_costs = np.array([costs, self.previous])
-        if len(episode_costs) > 1:
-            self.latest = latest = episode_costs.var(axis=0, ddof=1)
-            before = latest if self.variance is None else self.variance
-            self.variance = before + rate * (latest - before)
-        if self.previous is not None and self.variance is not None:
-            moved = np.square(costs - self.previous) / 2 - self.latest / batch.episodes
-            self.jitter = self.jitter + rate * (moved - self.jitter)
-        weights = batch.old.weights_without_noise(batch.actions, batch.old_log_prob)
-        surprise = to_numpy(weights @ batch.cost_advantages) / batch.episodes * batch.units - self.gap
-        self.gap = self.gap + rate * surprise
-        self.gap_variance = self.gap_variance + rate * (np.square(surprise) - self.gap_variance)
-        self.first, self.previous = costs if self.first is None else self.first, costs
 
 
 class CostController:
@@ -68,18 +36,29 @@ class CostController:
         """`rules` are those by which the run adapts, and `steps` is the run's length."""
         self._settings, self._rules, self._hurry, self._steps = settings, rules, hurry, steps
         self._seen, self._pid = CostStatistics(), PID.of(settings)
+        self._ease: Array | None = None  # the logarithm of 1 + how far each target is raised for now
 
     def observe(self, batch: Batch, clock: Clock) -> Batch:
-        """Take in a batch's costs, and set this update's `targets`."""
+        """Set this update's `targets`, and give the batch with each cost's level in place of its mean."""
         seen, rate = self._seen, min(max(clock.advance / _MEMORY, 0.02), 0.5)
         seen.add(batch, rate)
-        self._clock = clock
+        gain, self._clock = seen.filter(batch, "level" in self._rules), clock
         variance = np.maximum(0 if seen.variance is None else seen.variance, seen.latest)
-        self._spreads = np.sqrt(variance) / batch.units
+        self._spreads = np.sqrt(variance * gain / (2 - gain)) / batch.units
+        self._errors = np.sqrt(seen.level_variance) / batch.units
         self.targets = batch.limits - self._margins(batch, rate) * np.abs(batch.limits)
+        if "level" in self._rules:
+            level = seen.level / batch.units
+            is_far_inside = level <= self.targets / 2 + _LEAST_MARGIN
+            batch = replace(batch, costs=level, inactive=batch.inactive & is_far_inside)
         if "target" in self._rules:
             self.targets = self._on_the_way(batch)
         return batch
+
+    def check(self, least: Array) -> None:
+        """Take in the `least` that the deterministic policy's costs can be, in their own units."""
+        seen = self._seen
+        seen.checked_gap = np.maximum(least - seen.level, seen.checked_gap / 2)
 
     def active(self, batch: Batch) -> Array:
         """The indices of the constraints that an update obeys."""
@@ -98,7 +77,14 @@ class CostController:
         self._pid.integral = np.clip(self._pid.integral + gain * error, 0.0, _MOST_OF_REACH)
         offsets = units * np.clip(_OFFSET_KP * error + self._pid.integral, 0.0, _MOST_OF_REACH) * (gain > 0)
         logged = batch._by_name(offset=offsets * batch.units, target=self.targets * batch.units)
-        return (excess + offsets)[active], logged
+        wanted = (excess + offsets)[active]
+        if reach is None or "level" not in self._rules:
+            return wanted, logged
+        # A cost that is not clearly over must leave a part of the step to the reward.
+        is_doubtful = ~self._is_over(batch, _JITTERS)[active] & (wanted > 0) & (reach > 0)
+        shares = np.minimum(wanted[is_doubtful] / reach[is_doubtful], 1)
+        wanted[is_doubtful] = reach[is_doubtful] * shares / max(np.linalg.norm(shares) / _MOST_OF_REACH, 1)
+        return wanted, logged
 
     def multipliers(self, batch: Batch) -> tuple[Array, dict[str, float]]:
         """Each constraint's weight, which is zero if it is inactive, and diagnostics."""
@@ -108,10 +94,10 @@ class CostController:
         return weights, batch._by_name(multiplier=multipliers, target=self.targets * batch.units)
 
     def state_dict(self) -> dict[str, Any]:
-        return {"statistics": vars(self._seen), "pid": self._pid.state_dict()}
+        return {"statistics": vars(self._seen), "pid": self._pid.state_dict(), "ease": self._ease}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        self._seen = CostStatistics(**state["statistics"])
+        self._seen, self._ease = CostStatistics(**state["statistics"]), state["ease"]
         self._pid.load_state_dict(state["pid"])
 
     def _margins(self, batch: Batch, rate: float) -> Array | float:
@@ -124,19 +110,42 @@ class CostController:
         jitter = np.sqrt(np.maximum(seen.jitter, 0))
         noise = _STANDARD_ERRORS * np.sqrt(seen.variance / known_from) + _JITTERS * jitter
         sampled = np.minimum(noise / batch.units + _LEAST_MARGIN, _WIDEST_MARGIN)
-        gap = np.maximum(seen.gap - np.sqrt(seen.gap_variance * rate / 2), 0) / batch.units
-        return np.minimum(sampled + self._clock.ramp(_GAP_FROM, _GAP_BY) * gap, _WIDEST_WITH_GAP)
+        predicted = self._clock.ramp(_GAP_FROM, _GAP_BY) * (seen.gap - np.sqrt(seen.gap_variance * rate / 2))
+        gap = np.maximum(predicted, seen.checked_gap) / batch.units
+        return np.minimum(sampled + gap, _WIDEST_WITH_GAP)
 
     def _on_the_way(self, batch: Batch) -> Array:
-        """The targets for this point of the run, on the way from the first costs to the last targets."""
-        first = self._seen.first / batch.units
+        """The targets for now: each falls to its last place as fast as the policy can follow."""
+        first, clock = self._seen.first / batch.units, self._clock
         # Early steps are long and throw the cost about, so their target is further inside.
         early = np.minimum(_EARLY_MARGIN, _EARLY_SPREADS * self._spreads)
-        early = early * along_cosine(1, 0, self._clock.ramp(0, _EARLY_UNTIL))
+        early = early * along_cosine(1, 0, clock.ramp(0, _EARLY_UNTIL))
         inside = np.minimum(self.targets, np.maximum(batch.limits - early * np.abs(batch.limits), first))
-        # A limit that is enforced before any reward is found teaches the policy to do nothing.
-        eased = inside + (first - inside) * (1 - self._clock.ramp_once(0, _INSIDE_BY))
-        return inside if self._hurry else np.where(first > batch.limits, eased, inside)
+        is_patient = clock.furthest < _PATIENT_UNTIL and not self._hurry
+        if self._ease is None:
+            # A limit that is enforced before any reward is found teaches the policy to do nothing.
+            is_eased = is_patient & (batch.costs > batch.limits)
+            self._ease = np.log1p(np.where(is_eased, batch.costs - inside, 0))
+        self.targets = inside + np.expm1(self._ease)
+        if is_patient:
+            is_behind = self._is_over(batch, 1.0)
+            may_fall = ~is_behind & (batch._return >= self._seen.return_)
+        else:
+            large = _LARGE_MULTIPLIER if self._pid.cap else _MOST_OF_REACH / 2
+            is_behind = (self._pid.integral > large) & (batch.costs > (self.targets + batch.limits) / 2)
+            may_fall = np.ones(len(first), bool)
+        # A limit gives way while it binds and an earlier one is not being kept. If every episode has the
+        # same cost, nothing shows how to lower it, and so nothing is gained by waiting.
+        is_behind &= self._seen.latest > 0
+        follows_one_behind = np.cumsum(is_behind) > is_behind
+        rises = follows_one_behind & (batch.costs + self._errors >= self.targets)
+        pace = clock.advance / _SETTLING * np.log(np.maximum(first - inside + 1, np.e))
+        self._ease = np.maximum(self._ease + pace * (1.0 * rises - (may_fall & ~follows_one_behind)), 0)
+        return inside + np.expm1(self._ease)
+
+    def _is_over(self, batch: Batch, errors: float) -> Array:
+        """Whether each cost is over its limit and its target, by that many standard errors."""
+        return batch.costs - errors * self._errors > np.maximum(self.targets, batch.limits)
 
     def _next_multipliers(self, batch: Batch) -> Array:
         """A multiplier moves in proportion to itself, so it finds its level in any range."""

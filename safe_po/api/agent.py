@@ -22,6 +22,7 @@ from safe_po.rollout.rollout import Rollout
 from safe_po.runs import files
 from safe_po.runs.run import Run
 from safe_po.runs.writer import RunWriter
+from safe_po.settings.algorithms import AUTO
 from safe_po.settings.choice import choose_algorithm
 from safe_po.settings.constraints import OWN_COST, SHIELD, Constraint, as_list
 from safe_po.settings.fields import Options, checked
@@ -29,10 +30,9 @@ from safe_po.settings.functions import is_controller
 from safe_po.system.errors import InputError
 from safe_po.system.references import INFO_PREFIX
 from safe_po.system.threads import one_torch_thread
-from safe_po.training.assembly import build_learner
 from safe_po.training.checkpoints import Checkpoints
 from safe_po.training.log import Log
-from safe_po.training.loop import iterations
+from safe_po.training.supervisor import Supervisor
 
 _OF_OUR_LOOP = ("env", "env_arg", "workers", "num_envs", "callback", "ray")
 
@@ -63,6 +63,10 @@ class Agent:
     ) -> None:
         for key in Resolver(options | {"algo": algo}).flags.keys() & _OF_OUR_LOOP:
             raise InputError(f"An Agent takes no {key}, since the loop is yours. Leave it out.")
+        if choose_algorithm(algo).stored == AUTO:
+            raise InputError(
+                "An Agent cannot use auto, which plays episodes of its own. Name an algorithm, such as cpo."
+            )
         if is_controller(options.get("init")):
             raise InputError(
                 "An Agent cannot start from a controller, which must play episodes of its own. Train on a "
@@ -98,11 +102,14 @@ class Agent:
         self._was_done = self._is_closed = is_done(plan)
         if self._was_done:
             return
-        with one_torch_thread():
-            self._learner, self._log = build_learner(plan), Log(plan.problem, plan.enforced, self._writer)
         if self._writer.continues and Run(plan.out)._stored_policy.actor.masked:
-            self._collector.has_seen_masks = self._learner.policy.masked = True  # type: ignore[assignment]
-        self._checkpoints = Checkpoints(self._learner, self._log, self._writer)
+            self._collector.has_seen_masks = True
+            plan = replace(plan, problem=replace(plan.problem, facts=replace(facts, has_masks=True)))
+        with one_torch_thread():
+            self._log = Log(plan, self._writer)
+            self._supervisor = Supervisor(plan, self._log)
+            self._checkpoints = Checkpoints(self._supervisor, self._writer)
+        self._learner = self._supervisor.loop.learner
         self._actor = self._learner.actor()
         self._batch: list[Rollout] = []
         self._scorecards: list[Scorecard] = []
@@ -219,9 +226,8 @@ class Agent:
             self._learner.policy.masked = True  # type: ignore[assignment]
         rollout, self._batch = Rollout.join(self._batch), []
         rollout = replace(rollout, masks=rollout.masks[:, : None if self._collector.has_seen_masks else 0])
-        loop = iterations(lambda _: rollout, self._learner, self._log, self._checkpoints, self._plan.run)
         with one_torch_thread():
-            row = next(loop)
+            row = self._supervisor.advance(lambda _: rollout)
         self._checkpoints.save()
         self._journal.begin(self._log.steps, [])
         self._actor, self._rng = self._learner.actor(), self._stream()

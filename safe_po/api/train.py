@@ -42,10 +42,10 @@ def train(
 ) -> Run:
     """Train a policy, store the run in a folder, and judge it against its limits.
 
-    `algo` is a name or your own class. `env` is a task name, a Gymnasium id, a factory or an instance.
-    `options` are the flags of `safe-po train`, with underscores. `network` is a torch module, or a function
-    of (inputs, outputs) that makes one. `callback` is given each row of progress.csv; if it returns False,
-    training stops there and the policy is evaluated.
+    `algo` is a name or your own class, and by default "auto". `env` is a task name, a Gymnasium id, a factory
+    or an instance. `options` are the flags of `safe-po train`, with underscores. `network` is a torch module,
+    or a function of (inputs, outputs) that makes one. `callback` is given each row of progress.csv; if it
+    returns False, training stops there and the policy is evaluated.
     """
     _require_callable(callback)
     plan = plan_run({"algo": algo, "env": env, "constraints": constraints, "network": network, **options})
@@ -134,32 +134,37 @@ def _train_and_judge(
 ) -> None:
     # Imported only now: torch takes seconds, in which bad input has been refused and the workers start.
     from safe_po.system.threads import one_torch_thread
-    from safe_po.training.assembly import build_learner
+    from safe_po.training.auto import Auto
     from safe_po.training.checkpoints import Checkpoints
     from safe_po.training.imitation import start_from_controller
-    from safe_po.training.loop import iterations
+    from safe_po.training.supervisor import Supervisor
 
     with one_torch_thread():
-        learner, log = build_learner(plan), Log(plan.problem, plan.enforced, writer)
-        checkpoints = Checkpoints(learner, log, writer)
+        log = Log(plan, writer)
+        supervisor = (Auto if plan.is_auto and plan.may_play_trials else Supervisor)(plan, log)
+        checkpoints = Checkpoints(supervisor, writer)
         if plan.start.controller and not writer.continues:
-            result = start_from_controller(plan, learner, collect, display)
+            result = start_from_controller(plan, supervisor.loop.learner, collect, display)
             writer.config = {**writer.config, CONTROLLER_RESULT: asdict(result)}
-        drift = DriftCheck(plan, collect, learner.actor(), writer, log.steps)
+        drift = DriftCheck(plan, collect, supervisor.actor(), writer, log.steps)
         display.begin(f"{plan.algo.name} on {plan.problem.env.name}", plan.run.steps, "steps", log.steps)
-        for row in iterations(collect, learner, log, checkpoints, plan.run):
+        while not supervisor.is_done:
+            row = supervisor.advance(collect)
+            if supervisor.is_done or checkpoints.is_due:
+                checkpoints.save()
             display.advance(log.steps, row)
             drift.after_update(log.steps)
             answer = callback(row) if callback else None
             if isinstance(answer, bool | np.bool_) and not answer:
                 checkpoints.save()
                 break
+        actor = supervisor.actor()
     scorecards = final_scorecards(plan, writer)
     drift.check()
     if not scorecards:
         return
     try:
-        play_out(scorecards, learner.actor(), collect, display)
+        play_out(scorecards, actor, collect, display)
     except KeyboardInterrupt:
         if scorecards[0].episodes:
             first, *others = [each.result() for each in scorecards if each.episodes]

@@ -75,7 +75,7 @@ def parse(argv: Sequence[str], own: Algorithms) -> dict[str, Any]:
 
 
 def _add_train(parser: argparse.ArgumentParser, own: Algorithms) -> None:
-    parser.usage = "%(prog)s --algo ALGO --env ENV [options]"
+    parser.usage = "%(prog)s --env ENV [--algo ALGO] [options]"
     parser.epilog = "A flag beats --config, which beats the task's preset, which beats the default."
     run = _add_training(parser, own or ALGORITHMS, own, many=False)
     run.add_argument("--out", metavar="RUN", help="the run's folder (default: a new one under runs/)")

@@ -52,7 +52,7 @@ def parts_of(roots: Iterable[Any]) -> Iterator[Part]:
 
 def _package(value: Any) -> str:
     owner = value if isinstance(value, type | types.FunctionType) else type(value)
-    return str(owner.__module__).partition(".")[0]
+    return str(getattr(owner, "__module__", "")).partition(".")[0]
 
 
 def _held_by(owner: Any) -> list[tuple[Any, Any, Any]]:

@@ -10,6 +10,7 @@ from safe_po.environments.problem import Problem
 from safe_po.planning.start import Start
 from safe_po.runs.run import Run
 from safe_po.runs.writer import Existing
+from safe_po.settings.algorithms import AUTO
 from safe_po.settings.choice import AlgorithmChoice
 from safe_po.settings.common import LearningSettings, RunSettings, StateSettings
 from safe_po.settings.constraints import CostSpec
@@ -40,11 +41,23 @@ class Plan:
     existing: Existing
     ray: str | None  # the address of the cluster that collects
     quiet: bool
+    is_external: bool = False  # the user's own loop plays the episodes
     kept_config: Options | None = None  # of a run that is being continued
 
     @property
     def enforced(self) -> list[CostSpec]:
         return [cost for cost in self.problem.costs if self.algo.constrained and cost.limit is not None]
+
+    @property
+    def is_auto(self) -> bool:
+        return self.algo.name == AUTO and not self.algo.own
+
+    @property
+    def may_play_trials(self) -> bool:
+        """Whether the run may play episodes that it does not learn from. They would cut off open ones."""
+        is_ours = self.algo.constrained and not self.algo.own and not self.is_external
+        is_wanted = self.is_auto or bool({"start", "check"} & set(self.rules.adapt))
+        return is_ours and is_wanted and not self.problem.has_fixed_length_rollouts
 
     def open_run(self, with_env: bool = True) -> Run:
         """The run in `out`, with the objects that it could not store."""

@@ -31,6 +31,12 @@ class Start:
     scaling: ScalingChoice
     init: Run | None
     controller: Any  # a function to imitate, or a reference to one
+    mean: list[float] | None = None  # the built-in network's first output, if that is not zero
+
+    @property
+    def is_blank(self) -> bool:
+        """Whether the first policy is ours to choose."""
+        return self.init is None and self.controller is None and self.network is None
 
     @property
     def earlier_scaling(self) -> Scaling | None:

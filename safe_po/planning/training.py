@@ -49,6 +49,8 @@ def make_plan(options: Options, facts: EnvFacts | None = None, continued: Option
     resolver.add_defaults(inherited_settings(init), over_the_file="init" in resolver.flags and not continued)
     preset = PRESETS.get(env.task_name or "", {}) if run.presets else {}
     resolver.add_defaults(preset := preset | (FROM_A_CONTROLLER if controller else {}))
+    if is_external := facts is not None:  # it may be hardware
+        resolver.add_defaults({"hurry": True})
     state = resolver.build(StateSettings)
     if algo.name in OF_EVERY_EPISODE and not algo.own:
         state = replace(state, observe=tuple(sorted({*state.observe, "spent"})))
@@ -100,6 +102,7 @@ def make_plan(options: Options, facts: EnvFacts | None = None, continued: Option
         existing="replace" if resolver.checked("overwrite", bool, False) else "refuse",
         ray=_ray_address(resolver, facts),
         quiet=resolver.checked("quiet", bool, False),
+        is_external=is_external,
     )
 
 

@@ -12,11 +12,11 @@ from safe_po.ops.limits import Limit
 from safe_po.report.grouping import identity
 from safe_po.report.records import OURS, CostLog, Record, printable, require_rising
 from safe_po.runs import files
-from safe_po.runs.diagnosis import diagnosis
+from safe_po.runs.advice import advice
+from safe_po.runs.findings import Findings, read_findings
 from safe_po.runs.run import controller_result
 from safe_po.runs.standing import code_digest
 from safe_po.runs.table import column, parse_table, read_bytes, with_episodes
-from safe_po.runs.trouble import troubles
 from safe_po.runs.verdicts import Verdicts, is_out_of_date, settling_commands
 from safe_po.settings.algorithms import DEFAULTS
 from safe_po.settings.common import SIZED, LearningSettings, RunSettings, StateSettings
@@ -129,7 +129,7 @@ def read_run(folder: Path, stored: dict[str, Any]) -> Record:
         evaluation=evaluation,
         saved=saved,
         commands=list(map(printable, settling_commands(folder, stored, (evaluation or {}).values(), saved))),
-        diagnosis=list(map(printable, _diagnosis(every, stored))),
+        diagnosis=list(map(printable, _diagnosis(every, stored, read_findings(folder), evaluation))),
         changed=changed,
         shield=shield and printable("unnamed" if shield == NOT_STORED else name_of(shield)),
         controller=controller_result(stored),
@@ -194,12 +194,12 @@ def _of_the_task(config: _Config) -> list[_Constraint]:
     return [each for each in config.constraints if each.cost != SHIELD_SOURCE or each.limit is not None]
 
 
-def _diagnosis(progress: DataFrame, stored: dict[str, Any]) -> list[str]:
+def _diagnosis(progress: DataFrame, stored: dict[str, Any], findings: Findings, evaluation: Any) -> list[str]:
     names = {each["name"].lower(): each["name"] for each in stored["constraints"]}
     parts = (header.lower().partition(".") for header in progress)  # as a spreadsheet may have changed them
     progress = progress.set_axis([kind + dot + names.get(name, name) for kind, dot, name in parts], axis=1)
     try:
-        return [*diagnosis(progress, stored), *troubles(progress, stored).values()]
+        return advice(progress, stored, findings, evaluation)
     except (KeyError, TypeError, ValueError):  # it reads diagnostics, which a report can do without
         return ["No diagnosis, since the log lacks some of its columns."]
 

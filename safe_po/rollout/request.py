@@ -33,6 +33,7 @@ class Stream(IntEnum):
     EVALUATION = 3
     IMITATION = 4
     DRIFT = 5
+    TRIAL = 6
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import traceback
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 from multiprocessing import current_process
 from multiprocessing.connection import Connection, wait
@@ -82,13 +82,17 @@ def _collect(workers: list["_Worker"], request: Request) -> Rollout:
 class _Worker(Child):
     def __init__(self, recipe: bytes, numbers: list[int]) -> None:
         super().__init__(_serve, recipe, numbers)
-        self.first = numbers[0]
+        self.first, self._owes_answer = numbers[0], False
 
     def send(self, request: bytes) -> None:
-        with suppress(OSError):  # if the worker is gone, `receive` says why
+        with suppress(OSError, EOFError):  # if the worker is gone, `receive` says why
+            if self._owes_answer:  # to a request in which another worker failed
+                self.connection.recv_bytes()
             self.connection.send_bytes(request)
+        self._owes_answer = True
 
     def receive(self) -> Rollout:
+        self._owes_answer = False
         try:
             answer = self.connection.recv()
         except (EOFError, OSError):
@@ -117,16 +121,24 @@ def shares(num_envs: int, workers: int) -> list[list[int]]:
 
 
 def _serve(connection: Connection, recipe: bytes, numbers: list[int]) -> None:
-    """Answer requests until the pipe closes."""
-    try:
-        with closing(collector_from(recipe, numbers)) as collector:
-            while True:
-                connection.send(collector.collect(cloudpickle.loads(connection.recv_bytes())))
-    except (EOFError, ConnectionError):
-        return
-    except Exception as error:
-        failure = error if isinstance(error, SafePOError) else SafePOError(f"A worker failed: {error!r}")
-        with suppress(OSError, EOFError):
-            connection.send((failure, traceback.format_exc()))
-            while True:  # until dismissed, so that no shutdown is cut short and prints over the message
+    """Answer each request with a rollout or a failure, until the pipe closes."""
+    with suppress(EOFError, OSError), ExitStack() as stack:
+        collector = None
+        while True:
+            try:
+                collector = collector or stack.enter_context(closing(collector_from(recipe, numbers)))
+            except Exception as error:
                 connection.recv_bytes()
+                connection.send(_failure(error))
+                continue
+            request = connection.recv_bytes()
+            try:
+                answer: object = collector.collect(cloudpickle.loads(request))
+            except Exception as error:
+                answer = _failure(error)
+            connection.send(answer)
+
+
+def _failure(error: Exception) -> tuple[SafePOError, str]:
+    failure = error if isinstance(error, SafePOError) else SafePOError(f"A worker failed: {error!r}")
+    return failure, traceback.format_exc()

@@ -1,13 +1,14 @@
 """What a finished run's own log says of where more return is to be had."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from safe_po.ops import Array
-from safe_po.runs.trouble import FEWEST_BATCHES, as_bounded, enforced_costs, less_noise, troubles
+from safe_po.runs.trouble import FEWEST_BATCHES, as_bounded, enforced_costs, troubles
+from safe_po.settings.algorithms import AUTO
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -20,10 +21,13 @@ _STANDARD_ERRORS = 3
 _NEAR = 0.3  # a cost under this share of its limit holds nothing back
 
 
-def diagnosis(progress: "DataFrame", config: Mapping[str, Any]) -> list[str]:
-    """A line on the return's trend and one for each limit that holds it back, or why no batch was inside."""
+def diagnosis(progress: "DataFrame", config: Mapping[str, Any], unmet: Container[str] = ()) -> list[str]:
+    """A line on the return's trend and one for each limit that holds it back, or why no batch was inside.
+
+    `unmet` names the limits that the policy was not shown to keep. No advice loosens those.
+    """
     ended = progress.assign(**as_bounded(progress, config)).dropna(subset="return")
-    if len(ended) < FEWEST_BATCHES or progress["steps"].iloc[-1] < config["steps"]:
+    if len(ended) < FEWEST_BATCHES:
         return []
     longer, names = f"--steps {2 * config['steps']}", enforced_costs(ended, config)
     over = {name: ended[f"cost.{name}"] > ended[f"limit.{name}"] for name in names}
@@ -34,10 +38,12 @@ def diagnosis(progress: "DataFrame", config: Mapping[str, Any]) -> list[str]:
         late = _stretch(ended[f"cost.{name}"].to_numpy(), _LATE).mean()
         return [
             f"No batch was inside every limit: {name!r} ended near {late:.4g}, against "
-            f"{ended[f'limit.{name}'].iloc[-1]:g}. Try {longer}, or a looser --limit.{less_noise(config)}"
+            f"{ended[f'limit.{name}'].iloc[-1]:g}. Try {longer}."
         ]
     prices = {name: _price(ended, name) for name in names}
-    held = [line for name in names if (line := _held(ended, name, prices[name], config, longer))]
+    held = [
+        line for name in names if (line := _held(ended, name, prices[name], config, longer, name in unmet))
+    ]
     # A target rises during a run, and the return that its room buys is no sign of learning.
     bought = sum(
         price * max(_rise(ended[f"cost.{name}"].to_numpy()), 0)
@@ -45,7 +51,8 @@ def diagnosis(progress: "DataFrame", config: Mapping[str, Any]) -> list[str]:
         if math.isfinite(price)
     )
     is_improving, trend = _trend(ended["return"].to_numpy(), ended["steps"].to_numpy(), bought)
-    explore = " If you expect more, try another --seed, or --entropy-bonus 0.1 to explore."
+    other = "another --seed" if config.get("algo") == AUTO else "another --seed, or --algo auto"
+    explore = f" If you expect more, try {other}."
     return [trend + (f" Try {longer}." if is_improving else "" if held else explore), *held]
 
 
@@ -73,7 +80,9 @@ def _price(progress: "DataFrame", name: str) -> float:
     return float(np.median(_stretch(progress[f"price.{name}"].fillna(math.inf).to_numpy(), _SECOND_HALF)))
 
 
-def _held(progress: "DataFrame", name: str, price: float, config: Mapping[str, Any], longer: str) -> str:
+def _held(
+    progress: "DataFrame", name: str, price: float, config: Mapping[str, Any], longer: str, is_unmet: bool
+) -> str:
     cost = _stretch(progress[f"cost.{name}"].to_numpy(), _SECOND_HALF).mean()
     limit, margin = progress[f"limit.{name}"].iloc[-1], config.get("margin") or 0
     if "margin" in config["adapt"] and f"target.{name}" in progress:
@@ -81,7 +90,9 @@ def _held(progress: "DataFrame", name: str, price: float, config: Mapping[str, A
     if price <= 0 or not cost or cost < _NEAR * limit:
         return ""
     if math.isinf(price):
-        return f"Most later updates went wholly on lowering {name!r}. Try {longer}, or a looser --limit."
+        return f"Most later updates went wholly on lowering {name!r}. Try {longer}."
+    if is_unmet or _stretch(progress[f"cost.{name}"].to_numpy(), _LATE).mean() > limit:
+        return ""
     is_chance = f"chance.{name}" in progress
     unit, price = ("percentage point", price / 100) if is_chance else ("unit", price)
     worth = f": each {unit} more of it is worth about {price:.2g} of return" * math.isfinite(price)

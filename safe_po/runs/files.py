@@ -33,6 +33,7 @@ BEST_POLICY = "best_policy.safetensors"
 EVALUATION = "evaluation.json"
 SAVED_EVALUATIONS = "saved_evaluations.json"
 CHECKPOINT = "checkpoint.safetensors"
+FINDINGS = "findings.json"
 DOUBT = "doubt.json"  # what training found against the environment, if anything
 JOURNAL = "journal.jsonl"  # an Agent's steps since its last update
 LOCK = ".lock"
@@ -50,6 +51,7 @@ RUN_FILES = (
     CHECKPOINT,
     JOURNAL,
     DOUBT,
+    FINDINGS,
     EVALUATION,
     POLICY,
     BEST_POLICY,

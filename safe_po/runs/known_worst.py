@@ -36,13 +36,17 @@ def training_worst(run: Run, costs: Sequence[CostSpec], best: bool = False) -> d
         return worst
     table, trained = parse_table(content, path), {each["name"]: each for each in run.config["constraints"]}
     steps = column(table, "steps", path, whole=False)
+    # Under `auto`, an earlier attempt may ship, and the later ones' episodes say nothing of its policy.
+    lineage = run._findings.lineage if "attempt" in table else []
+    is_own = np.isin(column(table, "attempt", path, whole=False), lineage) if lineage else np.zeros(0, bool)
+    ends = {stored.steps if best else math.inf, math.inf, *steps[np.flatnonzero(is_own)[-1:]]}
     for cost in costs:
         is_as_logged = trained[cost.name]["discount"] in (cost.discount, 1)
         values = column(
             table, f"{'cost' if is_as_logged else 'cost_undiscounted'}.{cost.name}", path, whole=False
         )
         # The best policy is an earlier one, so what was forgotten after it counts too.
-        for end in {stored.steps if best else math.inf, math.inf}:
+        for end in ends:
             if (rows := np.isfinite(values) & (steps <= end)).any():
                 worst[cost.name] = max(worst[cost.name], lasting_worst(steps[rows], values[rows]))
     return worst

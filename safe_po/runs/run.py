@@ -14,10 +14,10 @@ from pydantic import TypeAdapter
 from safe_po.ops.limits import Limit
 from safe_po.policies.policy import Policy
 from safe_po.runs import files
+from safe_po.runs.advice import advice
 from safe_po.runs.checkpoint_file import Checkpoint
-from safe_po.runs.diagnosis import diagnosis
+from safe_po.runs.findings import OWN_SETTINGS, Attempt, read_findings
 from safe_po.runs.results import ControllerResult, Evaluation
-from safe_po.runs.trouble import troubles
 from safe_po.runs.verdicts import MODES, Verdicts, settling_commands
 from safe_po.settings.constraints import NOT_STORED, Cost
 from safe_po.settings.fields import Options
@@ -66,6 +66,7 @@ class Run:
         # Read now and parsed on demand, so that a later --overwrite cannot mix two runs in one object.
         self._verdicts, log = Verdicts(self.path, self.config), self.path / files.PROGRESS
         self._log = log.read_bytes() if log.is_file() else b""
+        self._findings = read_findings(self.path)
 
     @cached_property
     def policy(self) -> Policy:
@@ -76,6 +77,11 @@ class Run:
     def controller(self) -> ControllerResult | None:
         """The figures of the controller that the run started from, if it did."""
         return controller_result(self.config)
+
+    @property
+    def attempts(self) -> list[Attempt]:
+        """What each attempt tried, and why it was kept or dropped. A named algorithm makes one."""
+        return self._findings.attempts
 
     @property
     def evaluation(self) -> dict[str, Evaluation] | None:
@@ -125,17 +131,22 @@ class Run:
             commands = [f"safe-po resume {shlex.quote(str(self.path))}"]
         verdicts += [f"To decide: {command}" for command in commands]
         verdicts += [str(self.controller)] if self.controller else []
-        return "\n".join([*verdicts, *self._from_the_log(), *self._advice(), f"Run: {self.path}"])
+        verdicts += map(str, self.attempts) if self.attempts[1:] else self._start()
+        return "\n".join([*verdicts, *self._from_the_log(), *self._earlier_policy(), f"Run: {self.path}"])
 
     def __repr__(self) -> str:
         return f"Run({str(self.path)!r})"
 
+    def _start(self) -> list[str]:
+        tried = [each.tried for each in self.attempts if each.tried != OWN_SETTINGS]
+        return [f"After a few trial episodes, the run chose {text}." for text in tried]
+
     def _from_the_log(self) -> list[str]:
         with suppress(InputError):  # the verdicts stand without the log
-            return [*diagnosis(self.progress, self.config), *troubles(self.progress, self.config).values()]
+            return advice(self.progress, self.config, self._findings, self.evaluation)
         return []
 
-    def _advice(self) -> list[str]:
+    def _earlier_policy(self) -> list[str]:
         """Where to turn, if the last policy is over a limit."""
         over = [
             "deterministic" if mode == "deterministic" else "sampled"

@@ -21,7 +21,6 @@ COLUMNS = (
 FEWEST_BATCHES = 12
 _CLEARLY_OVER = 0.1  # in limits; with --margin 0, costs settle on either side of theirs
 _HELD_FOR = 3  # batches
-_QUIET = -3
 
 
 def enforced_costs(columns: Container[str], config: Mapping[str, Any]) -> list[str]:
@@ -54,7 +53,7 @@ def troubles(progress: Mapping[str, Any], config: Mapping[str, Any]) -> dict[str
     enforced = enforced_costs(columns, config)
     costs = {name: columns[f"cost.{name}"] for name in enforced}
     limits = {name: columns[f"limit.{name}"][-1] for name in enforced}
-    found = dict(_out_of_reach(costs, limits, columns["steps"][-1] / config["steps"], less_noise(config)))
+    found = dict(_out_of_reach(costs, limits, columns["steps"][-1] / config["steps"]))
     for name in enforced:
         multipliers, cap = columns.get(f"multiplier.{name}", ()), config.get("max_multiplier")
         if cap is not None and len(multipliers) >= _HELD_FOR and min(multipliers[-_HELD_FOR:]) >= cap:
@@ -66,15 +65,8 @@ def troubles(progress: Mapping[str, Any], config: Mapping[str, Any]) -> dict[str
     return found
 
 
-def less_noise(config: Mapping[str, Any]) -> str:
-    """For a run that was never inside. Where noise causes the cost, a policy may learn only to hide it."""
-    if config.get("init") or (config.get("log_std") or 0) <= _QUIET:
-        return ""
-    return f" If random continuous actions alone can cause the cost, start again with --log-std {_QUIET}."
-
-
 def _out_of_reach(
-    costs: dict[str, Array], limits: dict[str, float], done: float, advice: str
+    costs: dict[str, Array], limits: dict[str, float], done: float
 ) -> Iterator[tuple[str, str]]:
     """Costs that are over their limit and have all but stopped falling, if no batch was ever inside."""
     inside = np.all([values <= limits[name] for name, values in costs.items()], axis=0)
@@ -93,6 +85,6 @@ def _out_of_reach(
                 f"reach {name}",
                 f"Training has not met the limit of {name!r}{beside}: no batch has been inside, "
                 f"and the cost has settled near {lately:.4g} against {limits[name]:g}. "
-                "Learning may have stalled, or the limit be out of reach. Try another --seed, more --steps "
-                f"or a looser --limit.{advice}",
+                "Learning may have stalled, or the limit be out of reach. Try another --seed or more "
+                "--steps.",
             )

@@ -16,6 +16,7 @@ from safe_po.ops import Array
 from safe_po.policies.actor import Actor
 from safe_po.runs import files
 from safe_po.runs.checkpoint_file import Checkpoint
+from safe_po.runs.findings import Findings
 from safe_po.runs.lock import FolderLock, require_writable
 from safe_po.runs.results import Evaluation
 from safe_po.runs.run import read_config
@@ -65,7 +66,9 @@ class RunWriter:
         self._rows, self._best_policy = dict(checkpoint.rows), checkpoint.best_policy
         self._policy, self.has_policy = policy, True
 
-    def record(self, row: Mapping[str, float], episodes: Mapping[str, Array], policy: bytes) -> None:
+    def record(
+        self, row: Mapping[str, float], episodes: Mapping[str, Array], policy: bytes, findings: Findings
+    ) -> None:
         # A continued log keeps its columns, though this release may have other diagnostics.
         self._columns = self._columns or list(row)
         values = (row.get(column, math.nan) for column in self._columns)
@@ -78,6 +81,7 @@ class RunWriter:
                 self._replace(files.POLICY, policy)
             else:
                 self._begin(policy, {files.EPISODES: episodes.keys(), files.PROGRESS: row.keys()})
+            self._replace(files.FINDINGS, bytes(findings))
             for name, rows in tables.items():
                 with (self.path / name).open("ab") as file:
                     file.write(_as_csv(rows))
@@ -152,7 +156,11 @@ class RunWriter:
         contents[files.POLICY] = policy
         kept = {
             *contents,
-            *((files.CHECKPOINT, files.JOURNAL, files.DOUBT, *files.LOGS) if self._ends else ()),
+            *(
+                (files.CHECKPOINT, files.JOURNAL, files.DOUBT, files.FINDINGS, *files.LOGS)
+                if self._ends
+                else ()
+            ),
         }
         if self._ends and file_hash(self.path / files.POLICY) == hashlib.sha256(policy).hexdigest():
             kept.update(files.OF_POLICIES)

@@ -120,7 +120,9 @@ class PPOSauteSettings:
     overspent_penalty: NonNegative = _OVERSPENT_PENALTY
 
 
+AUTO = "auto"
 ALGORITHMS: dict[str, type[Any]] = {
+    AUTO: CPOSettings,
     "cpo": CPOSettings,
     "trpo-lag": TRPOLagSettings,
     "ppo-lag": PPOLagSettings,
@@ -143,6 +145,7 @@ WITH_TARGETS = [name for name, settings in ALGORITHMS.items() if hasattr(setting
 CONSTRAINED = [*WITH_TARGETS, *OF_EVERY_EPISODE]
 
 SUMMARIES = {
+    AUTO: "several attempts by CPO, from different starts, of which the best ships",
     "cpo": "the best step in a trust region that is predicted to keep every limit",
     "trpo-lag": "TRPO on the reward minus costs, whose weights a PID controller sets",
     "ppo-lag": "PPO on the same",

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import MISSING, dataclass
 from typing import Any
 
-from safe_po.settings.algorithms import ALGORITHMS, CONSTRAINED
+from safe_po.settings.algorithms import ALGORITHMS, AUTO, CONSTRAINED
 from safe_po.settings.constraints import NOT_STORED
 from safe_po.settings.fields import build, fields_of, flag, values_of
 from safe_po.system import references
@@ -67,9 +67,7 @@ def choose_algorithm(given: Any) -> AlgorithmChoice:
             "Pass it again: algo=… in Python, or --algo file.py:Class."
         )
     choices = f"Choose --algo from: {', '.join(ALGORITHMS)}. Your own is given as file.py:Class."
-    if given is None:
-        raise InputError(f"No algorithm was named. {choices}")
-    name = str(given).lower().replace("_", "-")
+    name = AUTO if given is None else str(given).lower().replace("_", "-")
     if name not in ALGORITHMS:
         raise InputError(f"There is no algorithm {given!r}.{suggest(name, ALGORITHMS)} {choices}")
     return AlgorithmChoice(name=name, stored=name, settings=ALGORITHMS[name], constrained=name in CONSTRAINED)

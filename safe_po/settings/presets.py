@@ -2,16 +2,11 @@
 
 from typing import Any
 
-# A stroke pays only hundreds of steps later. Long steps make it curl up and glide, which is hard to leave.
-_SWIMMER = {
-    "log_std": -1.8,
-    "gamma": 0.9995,
-    "gae_lambda": 0.997,
-    "batch_size": 8000,
-    "max_kl": 0.005,
-    "damping": 2.0,
-    "hurry": True,
-}
+# For a reward that comes hundreds of steps after its cause, as a swimmer's does after a stroke. Long steps
+# make it curl up and glide, which is hard to leave. `auto` tries these on any task with long episodes.
+FAR_SIGHTED: dict[str, Any] = {"log_std": -1.8, "gamma": 0.9995, "gae_lambda": 0.997}
+FAR_SIGHTED_STEP: dict[str, Any] = {"max_kl": 0.005, "damping": 2.0}
+_SWIMMER = FAR_SIGHTED | FAR_SIGHTED_STEP | {"batch_size": 8000, "hurry": True}
 
 PRESETS: dict[str, dict[str, Any]] = {
     "SafetySwimmerVelocity-v1": _SWIMMER,

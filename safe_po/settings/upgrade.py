@@ -68,9 +68,10 @@ def _checkpoint(state: dict[str, Any]) -> dict[str, Any]:
     targets, entropy = rules.get("targets") or {}, rules.get("entropy", {})
     if pid := algorithm.pop("aim", None) or algorithm.pop("multipliers", {}).get("controller"):
         statistics = targets.get("spreads", {}) | {"first": targets.get("first")}
-        learner["controller"] = {"statistics": statistics, "pid": pid}
+        learner["controller"] = {"statistics": statistics, "pid": pid, "ease": None}
     elif algorithm.keys() == {"inner"}:  # Sauté's
         learner["algorithm"] = algorithm["inner"]
-    state["tally"]["furthest"] = max(entropy.pop("furthest", 0.0), targets.get("furthest", 0.0))
+    furthest = max(entropy.pop("furthest", 0.0), targets.get("furthest", 0.0))
+    state |= {"attempt": {"recipe": {}, "origin": 0, "steps": None, "furthest": furthest}, "found": {}}
     learner |= {"entropy": entropy, "batch_size": rules["sizes"]} if rules else {}
     return state

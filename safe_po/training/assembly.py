@@ -178,6 +178,8 @@ def _new_policy(plan: Plan, inputs: int, source: Any, generator: torch.Generator
         if "features" in plan.rules.adapt:
             first = linear_layers(network)[0]
             _spread_features(first.weight, first.bias, generator)
+        if plan.start.mean:
+            linear_layers(network)[-1].bias.data.copy_(torch.tensor(plan.start.mean))
     else:
         require_trainable(source, inputs, outputs, plan.run.seed)
         network = user_network.build(source, inputs, outputs, plan.run.seed)

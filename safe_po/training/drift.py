@@ -30,6 +30,7 @@ class DriftCheck:
         count = plan.learning.num_envs if facts.num_envs or facts.seeding == "ignored" else 1
         self._request = Request(actor, (plan.run.seed, Stream.DRIFT, 0), count, keeps_steps=False)
         self._doubts, self._checked_at, self._cost = facts.doubts, steps, 0
+        self._num_envs = plan.learning.num_envs
         self._first: Array | None = None
         if (facts.may_drift or has_functions) and all(doubt.cost for doubt in facts.doubts.values()):
             self._first, self._is_exact = self._play(), True
@@ -54,7 +55,8 @@ class DriftCheck:
 
     def _play(self) -> Array:
         played = self._collect(self._request)
-        self._cost = played.steps
+        # A step of one environment takes nearly as long as a step of all, where the environment is cheap.
+        self._cost = played.steps * self._num_envs // self._request.num_envs
         return np.column_stack((played.returns(), played.episode_costs(), played.final_obs.sum(axis=1)))
 
     def _is_as_at_first(self, figures: Array) -> bool:

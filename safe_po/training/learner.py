@@ -53,6 +53,11 @@ class Learner:
     largest_step_costs: Array  # of each of those, so far
     horizon: int | None  # with no time limit, the first rollout's longest episode stands in
 
+    @property
+    def controller(self) -> Any:
+        """The cost controller, if the algorithm has one."""
+        return self.stateful.get("controller")
+
     def actor(self) -> Actor:
         """A copy of the policy in NumPy, for the collector."""
         return self.snapshot(self.scaler.policy)

@@ -68,6 +68,7 @@ class ReplayBuffer:
             cost_advantages=batch.cost_advantages * weights[:, None],
             costs=np.where(table.is_never_negative[1:], np.maximum(costs, 0), costs),
             episodes=episodes,
+            _return=float(table.totals[0]),
             inactive=batch.inactive & (table.totals[1:] == 0),
         )
 

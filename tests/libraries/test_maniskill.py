@@ -1,7 +1,6 @@
 """ManiSkill's real wrappers, over toy physics. Its own needs Vulkan."""
 
 import gymnasium
-import numpy as np
 import pandas
 import pytest
 import torch
