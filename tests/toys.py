@@ -207,3 +207,19 @@ class Doors(gymnasium.Env):
             False,
             info | {"cost": float(np.ravel(action)[0] == 3)},
         )
+
+
+class Delayed(gymnasium.Env):
+    """Shows a cue, and pays for repeating the one from two steps ago. Without a history, 0 is the best."""
+
+    observation_space = action_space = Box(-1, 1, (1,), np.float32)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.cues = self.np_random.choice([-1.0, 1.0], 3).tolist()
+        return np.array(self.cues[-1:], np.float32), {}
+
+    def step(self, action):
+        self.cues.append(1.0 if self.np_random.random() < 0.5 else -1.0)
+        reward, info = self.cues[-4] * float(action[0]), {"cost": float(action[0]) ** 2}
+        return np.array(self.cues[-1:], np.float32), reward, False, len(self.cues) == 23, info

@@ -23,7 +23,8 @@ _STANDARD_ERRORS, _JITTERS = 2.5, 2.0
 _LEAST_MARGIN, _WIDEST_MARGIN, _WIDEST_WITH_GAP, _GAP_FROM, _GAP_BY = 0.01, 0.6, 0.8, 0.5, 0.8
 _PATIENT_UNTIL, _EARLY_MARGIN, _EARLY_SPREADS, _EARLY_UNTIL = 0.3, 0.4, 1.5, 0.7
 _OFFSET_KP, _MOST_OF_REACH = 0.3, 0.9
-_LEAST_RATE, _FIRST_MULTIPLIER, _LAST_STIFFNESS, _LARGE_MULTIPLIER = 0.3, 1.0, 5.0, 10.0
+_FIRST_SHARE, _URGENT_FROM = 0.5, 0.6  # of a step's reach; of the run
+_LEAST_RATE, _FIRST_MULTIPLIER, _LAST_STIFFNESS = 0.3, 1.0, 5.0
 _STEADY, _MANY_EPISODES = 0.2, 100
 
 
@@ -80,10 +81,16 @@ class CostController:
         wanted = (excess + offsets)[active]
         if reach is None or "level" not in self._rules:
             return wanted, logged
-        # A cost that is not clearly over must leave a part of the step to the reward.
-        is_doubtful = ~self._is_over(batch, _JITTERS)[active] & (wanted > 0) & (reach > 0)
-        shares = np.minimum(wanted[is_doubtful] / reach[is_doubtful], 1)
-        wanted[is_doubtful] = reach[is_doubtful] * shares / max(np.linalg.norm(shares) / _MOST_OF_REACH, 1)
+        # Steps that go wholly on a cost unlearn the task, so an excess gets them only late, or if it rises.
+        has_risen = self._is_over(batch, 1.0) & (
+            batch.costs - 2 * self._errors > self._seen.lowest / batch.units
+        )
+        is_late = self._hurry or self._clock.furthest > _URGENT_FROM
+        is_urgent = (has_risen | (is_late & self._is_over(batch, 0.0)))[active]
+        is_shared = ~is_urgent & (wanted > 0) & (reach > 0)
+        shares = np.minimum(wanted[is_shared] / reach[is_shared], 1)
+        most = along_cosine(_FIRST_SHARE, _MOST_OF_REACH, self._clock.ramp_once(0, _EARLY_UNTIL))
+        wanted[is_shared] = reach[is_shared] * shares / max(float(np.linalg.norm(shares)) / most, 1)
         return wanted, logged
 
     def multipliers(self, batch: Batch) -> tuple[Array, dict[str, float]]:
@@ -127,20 +134,18 @@ class CostController:
             is_eased = is_patient & (batch.costs > batch.limits)
             self._ease = np.log1p(np.where(is_eased, batch.costs - inside, 0))
         self.targets = inside + np.expm1(self._ease)
-        if is_patient:
-            is_behind = self._is_over(batch, 1.0)
-            may_fall = ~is_behind & (batch._return >= self._seen.return_)
-        else:
-            large = _LARGE_MULTIPLIER if self._pid.cap else _MOST_OF_REACH / 2
-            is_behind = (self._pid.integral > large) & (batch.costs > (self.targets + batch.limits) / 2)
-            may_fall = np.ones(len(first), bool)
-        # A limit gives way while it binds and an earlier one is not being kept. If every episode has the
-        # same cost, nothing shows how to lower it, and so nothing is gained by waiting.
-        is_behind &= self._seen.latest > 0
-        follows_one_behind = np.cumsum(is_behind) > is_behind
-        rises = follows_one_behind & (batch.costs + self._errors >= self.targets)
+        # How far each cost is behind, from −1 to 1. If every episode has the same cost, nothing shows how to
+        # lower it, and nothing is gained by waiting for it.
+        room = np.maximum(batch.limits - self.targets, 0) / 2
+        behind = _relative(batch.costs - self._errors - self.targets - room, np.maximum(room, _STEADY))
+        is_strained = is_patient | (self._pid.integral > (_FIRST_MULTIPLIER if self._pid.cap else _MOST_OF_REACH / 2))
+        ahead = np.maximum.accumulate(np.append(-1, np.where(is_strained & (self._seen.latest > 0), behind, -1)))[:-1]
+        # A limit gives way while it binds and an earlier one is behind. Otherwise its target falls.
+        is_earning = batch._return >= self._seen.return_ or not is_patient
+        may_fall = ((behind <= 0) & is_earning) | ~(is_patient | (np.cumsum(is_strained) > is_strained))
+        may_move = np.where(ahead > 0, batch.costs + self._errors >= self.targets, may_fall)
         pace = clock.advance / _SETTLING * np.log(np.maximum(first - inside + 1, np.e))
-        self._ease = np.maximum(self._ease + pace * (1.0 * rises - (may_fall & ~follows_one_behind)), 0)
+        self._ease = np.maximum(self._ease + pace * ahead * may_move, 0)
         return inside + np.expm1(self._ease)
 
     def _is_over(self, batch: Batch, errors: float) -> Array:

@@ -26,6 +26,7 @@ class CostStatistics:
     checked_gap: Array | float = 0.0  # the same gap, as deterministic episodes have shown it
     level: Array | None = None  # the present policy's mean cost, as far as all batches show it
     level_variance: Array | float = 0.0
+    lowest: Array | float = np.inf  # that the level has been
     return_: float = 0.0
 
     @torch.no_grad()
@@ -60,4 +61,5 @@ class CostStatistics:
             gain = doubt / (doubt + noise)
             costs = self.level + gain * (costs - self.level)
         self.level, self.level_variance = costs, gain * noise
+        self.lowest = np.minimum(self.lowest, costs)
         return gain

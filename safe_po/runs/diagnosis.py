@@ -91,11 +91,11 @@ def _held(
         return ""
     if math.isinf(price):
         return f"Most later updates went wholly on lowering {name!r}. Try {longer}."
-    if is_unmet or _stretch(progress[f"cost.{name}"].to_numpy(), _LATE).mean() > limit:
-        return ""
     is_chance = f"chance.{name}" in progress
     unit, price = ("percentage point", price / 100) if is_chance else ("unit", price)
     worth = f": each {unit} more of it is worth about {price:.2g} of return" * math.isfinite(price)
+    if is_unmet or _stretch(progress[f"cost.{name}"].to_numpy(), _LATE).mean() > limit:
+        return f"The limit of {name!r} holds the return back{worth}."
     remedy = f"--margin {margin / 2:.2g} or " * bool(margin > _SLIGHT and cost < limit) + "a looser --limit"
     return f"The limit of {name!r} holds the return back{worth}. Try {remedy}."
 

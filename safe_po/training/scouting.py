@@ -70,7 +70,7 @@ class _Scout:
         is_way_in = noisy.excess > 0 == moved.excess
         # Where noise alone moves the return about as much, the centre has a gradient, and is no trap.
         is_way_out = after - before > _CLEARLY * abs(noisy.return_ - still.return_)
-        if is_better and moved.excess <= noisy.excess and (is_way_in or is_way_out):
+        if is_way_in or (is_better and is_way_out and moved.excess <= noisy.excess):
             return Scouted(start, first, constant)
         return Scouted(first, start if is_better or moved.excess < noisy.excess else other, constant)
 

@@ -138,13 +138,12 @@ def test_the_margin_takes_in_a_deterministic_policy_that_costs_more():
 @pytest.mark.parametrize(
     ("first", "hurry", "path"),
     [
-        (5, False, [5, 2.95, 0.9, 0.9]),
         (5, True, [0.9] * 4),
         (0.7, False, [0.7, 0.7, 0.7, 0.9]),
         (0, False, [0.6, 0.62, 0.675, 0.9]),
     ],
 )
-def test_the_target_comes_in_from_outside_and_never_leaves_from_inside(first, hurry, path):
+def test_a_target_that_is_hurried_or_starts_inside_never_leaves_the_limit(first, hurry, path):
     controller, found = CostController(OffsetSettings(margin=0.1), ["target"], hurry, STEPS), []
     batch = bandit(costs=np.array([first]), _episode_costs=np.array([[0.0], [9]]))
     for done in (0, 0.1, 0.2, 0.7):
@@ -201,3 +200,62 @@ def test_a_run_that_hurries_is_over_its_limit_less():
         return (quick(f"{hurry}", limit=3, steps=16_000, hurry=hurry).progress["cost.cost"] - 3).clip(0).sum()
 
     assert excess(True) < 0.7 * excess(False)
+
+
+def targets_along(costs_for, returns=(0,) * 100, limits=1):
+    """Each update's targets. `costs_for` gives the next costs from the last targets and the progress."""
+    controller, targets = CostController(OffsetSettings(margin=0.1), ["target", "level"], False, STEPS), []
+    one, wanted = bandit(episodes=10_000), np.full(limits, 5.0)
+    wide = {name: np.repeat(getattr(one, name), limits) for name in ("units", "limits", "inactive")}
+    wide |= {"cost_advantages": torch.zeros(STEPS, limits), "names": tuple("ab"[:limits])}
+    for update, return_ in enumerate(returns):
+        costs, clock = costs_for(wanted, update / 100), Clock(update / 100, 0.01, update / 100)
+        episodes = costs + np.array([[-0.01], [0.01]])
+        batch = replace(one, **wide, costs=costs, _episode_costs=episodes, _return=return_)
+        controller.excess(controller.observe(batch, clock), np.ones(limits))
+        targets.append(wanted := controller.targets)
+    return np.array(targets)
+
+
+def test_a_target_falls_as_fast_as_the_policy_follows_it():
+    following = targets_along(lambda wanted, _: wanted)[:, 0]
+    assert following[0] > 4
+    assert following[12] == pytest.approx(0.9)
+    stuck = targets_along(lambda wanted, _: np.full(1, 5.0))[:, 0]
+    assert stuck[25] > 4
+    assert stuck[45] == pytest.approx(0.9)  # patience has an end
+
+
+def test_a_target_waits_while_the_return_falls():
+    assert targets_along(lambda wanted, _: wanted, returns=-np.arange(100.0))[25, 0] > 4
+
+
+def test_a_later_limit_gives_way_to_an_earlier_one_and_never_the_other_way_round():
+    def first_is_broken(wanted, progress):
+        return np.array([5.0 if progress < 0.7 else 0.5, wanted[1] + 0.01])
+
+    targets = targets_along(first_is_broken, limits=2)
+    assert targets[65, 0] < 1 < targets[65, 1]
+    assert targets_along(lambda wanted, _: np.array([wanted[0], 5.0]), limits=2)[65] == pytest.approx(
+        [0.9, 0.9]
+    )
+
+
+@pytest.mark.parametrize(("spread", "follows"), [(0.0, True), (10.0, False)])
+def test_one_costly_batch_moves_the_level_of_a_steady_cost_and_hardly_that_of_a_noisy_one(spread, follows):
+    controller, batch = CostController(OffsetSettings(), ["level"]), bandit(episodes=50)
+    for cost in [0.5] * 30 + [2.5]:
+        episodes = cost + spread * np.array([[-1.0], [0], [1]])
+        seen = controller.observe(
+            replace(batch, costs=np.array([cost]), _episode_costs=episodes), Clock(0, 0.01)
+        )
+    assert seen.costs[0] == pytest.approx(2.5) if follows else 0.5 < seen.costs[0] < 0.8
+
+
+def test_a_check_of_the_deterministic_policy_lowers_the_target_by_what_it_costs_more():
+    controller = CostController(OffsetSettings(), ["margin"], steps=STEPS)
+    batch = bandit(costs=np.array([0.9]), _episode_costs=np.zeros((2, 1)))
+    controller.observe(batch, Clock(0.6, 0.01))
+    controller.check(np.array([1.2]))
+    controller.observe(batch, Clock(0.6, 0.01))
+    assert controller.targets == pytest.approx([0.99 - 0.3])

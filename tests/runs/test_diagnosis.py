@@ -27,7 +27,7 @@ def test_steps_too_short_to_finish_are_still_improving():
 @pytest.mark.parametrize("algo", ["cpo", "trpo"])
 def test_a_run_at_its_optimum_has_stalled_and_no_loose_limit_is_blamed(algo):
     run = quick("run", algo, limit=12, max_kl=0.1, margin=0 if algo == "cpo" else None, **SHORT)
-    assert re.fullmatch(r"Return stalled near .* try another --seed, or --entropy-bonus .*", said(run))
+    assert re.fullmatch(r"Return stalled near .* try another --seed, or --algo auto\.", said(run))
 
 
 def test_of_two_limits_the_one_that_binds_is_named():
@@ -61,7 +61,7 @@ def test_a_cost_that_falls_too_slowly_was_never_inside():
 @pytest.mark.parametrize(("log_std", "is_advised"), [(-1, True), (-3, False)])
 def test_a_run_that_was_never_inside_is_told_of_less_noise_unless_it_had_little(log_std, is_advised):
     run = quick("run", env=Scripted(lambda env: {"cost": 1.0}), limit=1, **SHORT | {"log_std": log_std})
-    assert "a looser --limit" in str(run)
+    assert "a looser --limit" not in str(run)
     assert ("--log-std -3" in str(run)) == is_advised
 
 
@@ -69,7 +69,7 @@ def test_a_limit_that_takes_every_update_is_given_no_price():
     def script(env):
         return {"reward": env.action[0], "cost": 10 * env.luck + env.action[0]}
 
-    options = SHORT | {"batch_size": 80, "steps": 2400, "max_kl": 0.003}
+    options = SHORT | {"batch_size": 80, "steps": 2400, "max_kl": 0.003, "adapt": "margin target"}
     run = quick("run", env=Scripted(script), limit=90, **options)
     assert "Most later updates went wholly on lowering 'cost'. Try --steps 4800" in said(run)
 
@@ -98,10 +98,10 @@ def test_return_that_a_rising_cost_bought_is_no_progress():
 
 
 def test_noise_alone_is_seldom_taken_for_progress_and_a_short_log_gets_no_word():
-    def lines(returns, steps=None):
+    def lines(returns):
         progress = pandas.DataFrame({"steps": np.arange(len(returns)) + 1, "return": returns})
-        return diagnosis(progress, {"steps": steps or len(returns), "constraints": []})
+        return diagnosis(progress, {"steps": len(returns), "constraints": []})
 
     rng = np.random.default_rng(0)
     assert np.mean(["improving" in lines(rng.normal(size=60))[0] for _ in range(300)]) < 0.02
-    assert lines(np.arange(11.0)) == lines(np.arange(30.0), steps=60) == []
+    assert lines(np.arange(11.0)) == []

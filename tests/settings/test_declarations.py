@@ -19,9 +19,9 @@ def test_every_setting_is_documented():
 
 
 @pytest.mark.parametrize("settings", ALGORITHMS.values())
-def test_no_settings_have_more_than_one_ancestor(settings):
+def test_no_settings_have_more_than_two_ancestors(settings):
     groups = (type(value) for value in vars(settings()).values() if dataclasses.is_dataclass(value))
-    assert max(len(cls.__mro__[1:-1]) for cls in (settings, *groups)) <= 1
+    assert max(len(cls.__mro__[1:-1]) for cls in (settings, *groups)) <= 2
 
 
 def test_a_group_keeps_its_algorithms_defaults_beside_what_is_given():

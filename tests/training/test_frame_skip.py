@@ -34,7 +34,7 @@ def test_every_inner_step_counts_in_the_logs_the_verdict_and_the_update(repeat):
     result = run.evaluation["stochastic"].constraints["cost"]
     assert (result.mean, result.longest_stretch, result.verdict) == (pytest.approx(total), 1, "not met")
 
-    learner, rollout = first_rollout("cpo", odd_steps, **options)
+    learner, rollout = first_rollout("cpo", odd_steps, scaling="none", **options)
     batch = learner.estimate(learner.prepare(rollout, Clock()), Clock(), np.random.default_rng(0)).batch()
     assert batch.obs[:, 0].tolist() == list(range(0, 10, repeat)) * 8
     assert batch.costs * batch.units == pytest.approx([total])
