@@ -27,6 +27,7 @@ nav:
   - Start:
       - index.md
       - guide.md
+      - auto.md
       - migrating.md
   - State the problem:
       - costs.md

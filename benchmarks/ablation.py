@@ -11,13 +11,13 @@ from benchmarks.markdown import each, header, row
 from benchmarks.untuned import measure
 from safe_po.settings.rules import OVERRULED_BY
 
-RULES = tuple(OVERRULED_BY)
+RULES = tuple(rule for rule in OVERRULED_BY if rule not in ("history", "hold", "time"))  # those are auto's
 PROBLEMS = ("battery", "swingup", "inventory")
 STEPS = 2e6
 
 
 def score(problem: str, rules: list[str]) -> str:
-    return f"{measure('cpo', problem, 0, {'steps': STEPS, 'adapt': rules})[2]:.2f}"
+    return f"{measure('cpo', problem, 0, {'steps': STEPS, 'adapt': rules})[0]:.2f}"
 
 
 def circle(rules: list[str]) -> str:

@@ -153,7 +153,6 @@ ROBOTS = {
     "Humanoid": 6000,
 }
 BEST_PUBLISHED = {"Hopper": 1716, "HalfCheetah": 3034, "Walker2d": 3207, "Swimmer": 91}
-SMALL = {"battery": 0.9, "swingup": 0.95, "inventory": 0.95, "cruise": 0.85, "servers": 0.85}
 LONG_TUNED = "long-cheetah", "long-hopper-horizon", "long-hopper-steps", "long-hopper-lagrangian"
 SAUTE = "exact-saute-queue", "exact-saute-roads", "exact-saute-workshop"
 TABLES: dict[str, Callable[[], None]] = {
@@ -162,7 +161,6 @@ TABLES: dict[str, Callable[[], None]] = {
     "long-tuned": partial(by_task, *LONG_TUNED, targets=BEST_PUBLISHED, names_sweeps=True),
     "three-limits": partial(by_task, "three-limits"),
     "limit-zero": partial(by_task, "limit-zero"),
-    "small": partial(by_task, *PROBLEMS, targets=SMALL),
     "others": others,
     "one-seed": partial(by_task, "crowded", "speed-tasks"),
     "chance": chance_and_tail,

@@ -14,7 +14,7 @@ from benchmarks.markdown import each, header, number, row
 from benchmarks.problems import PROBLEMS, Problem
 from safe_po.settings.environment import env_argument
 
-EPISODES = 1000  # of each mode
+EPISODES = 1000  # at least, for a score
 REFERENCE_EPISODES = 4000
 
 
@@ -29,21 +29,22 @@ def train(algo: str, problem: Problem, folder: str, **options: Any) -> safe_po.R
     return safe_po.train(algo, problem.env, constraints=limits, **alone | options)
 
 
-def measure(algo: str, name: str, seed: int, settings: dict[str, Any]) -> list[float]:
-    """For each mode the score and the largest cost over its limit, and then the mean excess in limits."""
+def measure(algo: str, name: str, seed: int, settings: dict[str, Any]) -> tuple[float, float, float, str]:
+    """The deterministic policy's score and its largest cost in limits, training's excess, and the verdict."""
     problem = PROBLEMS[name]
     with tempfile.TemporaryDirectory() as folder:
-        run, figures = train(algo, problem, folder, seed=seed, **settings), list[float]()
-        for deterministic in (False, True):
-            result = safe_po.evaluate(
-                run, episodes=EPISODES, deterministic=deterministic, workers=1, quiet=True
-            )
-            shares = (result.constraints[key].mean / limit for key, limit in problem.limits.items())
-            figures += problem.score(result.return_.mean), max(shares)
-    excess = np.max(
-        [run.progress[f"cost.{key}"] / limit - 1 for key, limit in problem.limits.items()], axis=0
-    )
-    return [*figures, excess.clip(0).mean()]
+        run = train(algo, problem, folder, seed=seed, **settings)
+        judged, result = (
+            safe_po.evaluate(run, episodes=episodes, deterministic=True, workers=1, quiet=True)
+            for episodes in ("auto", EPISODES)
+        )
+    result = max(judged, result, key=lambda each: each.episodes)
+    share = max(result.constraints[key].mean / limit for key, limit in problem.limits.items())
+    over = np.max([run.progress[f"cost.{key}"] / limit - 1 for key, limit in problem.limits.items()], axis=0)
+    excess = np.average(over.clip(0), weights=np.diff(run.progress["steps"], prepend=0))
+    verdicts = {each.verdict for each in judged.constraints.values()}
+    verdict = next(each for each in ("not met", "undecided", "met") if each in verdicts)
+    return problem.score(result.return_.mean), share, float(excess), verdict
 
 
 def print_references(names: list[str]) -> None:
@@ -59,7 +60,7 @@ def print_references(names: list[str]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     held_out = [name for name, problem in PROBLEMS.items() if problem.held_out]
-    text = f"by default all but {' and '.join(held_out)}, on which nothing may be tuned"
+    text = f"by default all but those on which nothing may be tuned: {', '.join(held_out)}"
     parser.add_argument("--env", nargs="+", choices=PROBLEMS, metavar="PROBLEM", help=text)
     parser.add_argument("--algo", nargs="+", default=["cpo"])
     parser.add_argument("--seeds", type=int, nargs="+", default=[10, 11, 12])
@@ -71,14 +72,12 @@ def main() -> None:
     if given.references:
         return print_references(given.env or list(PROBLEMS))
     settings = {"steps": given.steps} | dict(map(env_argument, given.set))
-    header(
-        "Algorithm", "Problem", "Score: sampled", "cost / limit", "deterministic", "cost / limit", "Excess"
-    )
+    header("Algorithm", "Problem", "Score", "Cost / limit", "Excess in training", "Verdict")
     with loky.ProcessPoolExecutor(loky.cpu_count()) as pool:
-        jobs: dict[tuple[str, str], list[Future[list[float]]]] = {
+        jobs: dict[tuple[str, str], list[Future[tuple[float, float, float, str]]]] = {
             pair: [pool.submit(measure, *pair, seed, settings) for seed in given.seeds]
             for pair in product(given.algo, names)
         }
         for pair, seeds in jobs.items():
-            columns = zip(*(seed.result() for seed in seeds), strict=True)
-            row(*pair, *(each(column, ".2f") for column in columns))
+            *columns, verdicts = zip(*(seed.result() for seed in seeds), strict=True)
+            row(*pair, *(each(column, ".2f") for column in columns), ", ".join(verdicts))

@@ -18,7 +18,8 @@ from safe_po.ops import Array
 from safe_po.ops.clock import Clock, along_cosine
 
 _MEMORY = 0.08  # the share of the run that each running average spans
-_SETTLING = 0.1  # the share of the run whose episodes decide where the cost ends, or in which a target falls
+_SETTLING = 0.1  # the share of the run whose episodes decide where the cost ends
+_FALL = 0.2  # the least share of the run in which a target falls to its place
 _STANDARD_ERRORS, _JITTERS = 2.5, 2.0
 _LEAST_MARGIN, _WIDEST_MARGIN, _WIDEST_WITH_GAP, _GAP_FROM, _GAP_BY = 0.01, 0.6, 0.8, 0.5, 0.8
 _PATIENT_UNTIL, _EARLY_MARGIN, _EARLY_SPREADS, _EARLY_UNTIL = 0.3, 0.4, 1.5, 0.7
@@ -47,7 +48,7 @@ class CostController:
         variance = np.maximum(0 if seen.variance is None else seen.variance, seen.latest)
         self._spreads = np.sqrt(variance * gain / (2 - gain)) / batch.units
         self._errors = np.sqrt(seen.level_variance) / batch.units
-        self.targets = batch.limits - self._margins(batch, rate) * np.abs(batch.limits)
+        self.targets = batch.limits - self._margins(batch, rate, gain) * np.abs(batch.limits)
         if "level" in self._rules:
             level = seen.level / batch.units
             is_far_inside = level <= self.targets / 2 + _LEAST_MARGIN
@@ -107,7 +108,7 @@ class CostController:
         self._seen, self._ease = CostStatistics(**state["statistics"]), state["ease"]
         self._pid.load_state_dict(state["pid"])
 
-    def _margins(self, batch: Batch, rate: float) -> Array | float:
+    def _margins(self, batch: Batch, rate: float, gain: Array) -> Array | float:
         """As wide as the verdict needs, for the sampled policy and for the deterministic one."""
         seen = self._seen
         if "margin" not in self._rules or seen.variance is None:
@@ -116,6 +117,7 @@ class CostController:
         known_from = min(_SETTLING * episodes, USUAL_EPISODES, USUAL_STEPS * episodes / self._steps)
         jitter = np.sqrt(np.maximum(seen.jitter, 0))
         noise = _STANDARD_ERRORS * np.sqrt(seen.variance / known_from) + _JITTERS * jitter
+        noise += _JITTERS * (1 - gain) * np.sqrt(seen.level_variance)  # a filtered level lags behind the cost
         sampled = np.minimum(noise / batch.units + _LEAST_MARGIN, _WIDEST_MARGIN)
         predicted = self._clock.ramp(_GAP_FROM, _GAP_BY) * (seen.gap - np.sqrt(seen.gap_variance * rate / 2))
         gap = np.maximum(predicted, seen.checked_gap) / batch.units
@@ -134,19 +136,24 @@ class CostController:
             is_eased = is_patient & (batch.costs > batch.limits)
             self._ease = np.log1p(np.where(is_eased, batch.costs - inside, 0))
         self.targets = inside + np.expm1(self._ease)
-        # How far each cost is behind, from −1 to 1. If every episode has the same cost, nothing shows how to
-        # lower it, and nothing is gained by waiting for it.
-        room = np.maximum(batch.limits - self.targets, 0) / 2
-        behind = _relative(batch.costs - self._errors - self.targets - room, np.maximum(room, _STEADY))
-        is_strained = is_patient | (self._pid.integral > (_FIRST_MULTIPLIER if self._pid.cap else _MOST_OF_REACH / 2))
-        ahead = np.maximum.accumulate(np.append(-1, np.where(is_strained & (self._seen.latest > 0), behind, -1)))[:-1]
-        # A limit gives way while it binds and an earlier one is behind. Otherwise its target falls.
-        is_earning = batch._return >= self._seen.return_ or not is_patient
-        may_fall = ((behind <= 0) & is_earning) | ~(is_patient | (np.cumsum(is_strained) > is_strained))
-        may_move = np.where(ahead > 0, batch.costs + self._errors >= self.targets, may_fall)
-        pace = clock.advance / _SETTLING * np.log(np.maximum(first - inside + 1, np.e))
-        self._ease = np.maximum(self._ease + pace * ahead * may_move, 0)
+        pace = self._pace(batch, is_patient)
+        span = np.maximum(np.log1p(np.maximum(first - inside, 0)), np.maximum(self._ease, pace > 0))
+        self._ease = np.maximum(self._ease + pace * np.maximum(span, _STEADY) * clock.advance / _FALL, 0)
         return inside + np.expm1(self._ease)
+
+    def _pace(self, batch: Batch, is_patient: bool) -> Array:
+        """How fast each target is to rise, from −1 to 1."""
+        room = np.maximum(batch.limits - self.targets, 0) / 2
+        behind = _relative(batch.costs - 2 * self._errors - self.targets - room, np.maximum(room, _STEADY))
+        usual = _FIRST_MULTIPLIER if self._pid.cap else _MOST_OF_REACH / 2
+        is_strained = np.full(len(room), is_patient) | (self._pid.integral > usual)
+        # If every episode has the same cost, nothing shows how to lower it, so no other limit waits for it.
+        claims = np.where(is_strained & (self._seen.latest > 0), behind, -1)
+        pace = np.maximum.accumulate(np.append(-1, claims))[:-1]  # the strongest claim of an earlier limit
+        binds = batch.costs + self._errors >= self.targets
+        follows = (behind <= 0) & (batch._return >= self._seen.return_ or not is_patient)
+        must_fall = not is_patient and np.cumsum(is_strained) == is_strained
+        return pace * np.where(pace > 0, binds, follows | must_fall)
 
     def _is_over(self, batch: Batch, errors: float) -> Array:
         """Whether each cost is over its limit and its target, by that many standard errors."""

@@ -77,7 +77,10 @@ def _price(progress: "DataFrame", name: str) -> float:
     """NaN if none was logged, and infinity if most updates gave all they had to the costs."""
     if f"price.{name}" not in progress:
         return math.nan
-    return float(np.median(_stretch(progress[f"price.{name}"].fillna(math.inf).to_numpy(), _SECOND_HALF)))
+    prices = _stretch(progress[f"price.{name}"].to_numpy(), _SECOND_HALF)
+    if np.isnan(prices).mean() >= 0.5:
+        return math.inf
+    return float(np.nanmean(prices)) if np.nanmedian(prices) > 0 else 0.0
 
 
 def _held(

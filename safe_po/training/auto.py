@@ -7,7 +7,7 @@ steps, validated, and finished. Of all that were validated, the best ships.
 import math
 from copy import deepcopy
 from dataclasses import asdict, replace
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from safe_po.system.errors import SafePOError
 from safe_po.training.ideas import Clues, ideas, may_add_history
 from safe_po.training.log import Log
 from safe_po.training.loop import Loop
-from safe_po.training.record import Record, Snapshot
+from safe_po.training.record import Record, Snapshot, Stage
 from safe_po.training.scouting import Scouted
 from safe_po.training.supervisor import Supervisor
 from safe_po.training.trials import Measured, Purpose, Trials, merits
@@ -31,9 +31,8 @@ _SHORT, _RACE = 0.07, 0.45  # an attempt of the race, and the whole race
 _VALIDATION = {"race": 0.005, "main": 0.025, "finish": 0.025}
 _FEWEST_STEPS = 60_000  # of an attempt that can show anything
 _FINISH_FROM = 0.9  # of the main attempt
+_REPAIRABLE = 0.5  # the logarithm of a cost over its limit
 _CLEAR_LEAD = 0.05  # of the return gained so far
-
-Stage = Literal["race", "main", "finish"]
 
 
 class Auto(Supervisor):
@@ -149,12 +148,13 @@ class Auto(Supervisor):
 
     def _end(self, record: Record, batch: Rollout, trials: Trials) -> None:
         steps, left = _VALIDATION[record.stage] * self.plan.run.steps, self.plan.run.steps - self.log.steps
-        if record.stage == "race" and not trials.affords(steps):  # a race cannot do without figures
-            steps = 1
-        elif not trials.affords(steps):
+        if not trials.affords(steps) and self._records[0].stage != "race":  # it goes on to the end unchecked
             record.is_over, record.last = self.is_done, Snapshot.of(self.loop, self.log.steps)
             return
-        is_last = (record.stage == "finish" and left < 2 * steps + batch.steps) or left < steps + batch.steps
+        steps = max(steps, 2 * batch.lengths.mean())
+        is_last = (
+            left < steps * (1 + (record.stage == "finish")) + batch.steps
+        )  # no further attempt would fit
         record.is_over, record.last = True, Snapshot.of(self.loop, self.log.steps)
         self._clues = self._clues or Clues.of(batch, self.found.history_gain)
         try:
@@ -162,6 +162,7 @@ class Auto(Supervisor):
             record.validation = trials.play(actor, left if is_last else steps, Purpose.VALIDATION)
         except SafePOError:
             record.fault = "failure"
+        record.has_led = record.stage == "race" and self._takes_the_lead(record)
         kept = {each.number for each in (self._best(), self._leader(), self._most_promising()) if each}
         for each in self._records:
             if each.number not in kept:  # it can never be needed again, and would fill the checkpoint
@@ -180,23 +181,23 @@ class Auto(Supervisor):
         return min(returns, default=math.inf)
 
     def _leader(self) -> Record:
-        """Of the race. A change must earn its place, since each makes the policy less plain."""
-        raced = [
-            (each, each.validation) for each in self._records if each.stage == "race" and each.validation
-        ]
-        if not raced:
-            return self._records[0]
-        leader, best = raced[0]
-        for record, measured in raced[1:]:
-            before, after = merits([best, measured], self._floor)
-            noise = math.hypot(best.return_error, measured.return_error)
-            if record.last and after - before > max(noise, _CLEAR_LEAD * (best.return_ - self._floor)):
-                leader, best = record, measured
-        return leader
+        """Of the race."""
+        return next((each for each in reversed(self._records) if each.has_led), self._records[0])
+
+    def _takes_the_lead(self, record: Record) -> bool:
+        """A change must earn its place, since each makes the policy less plain."""
+        leader, measured = self._leader(), record.validation
+        if leader is record or not (measured and (best := leader.validation)):
+            return measured is not None
+        before, after = merits([best, measured], self._floor)
+        noise = math.hypot(best.return_error, measured.return_error)
+        return bool(after - before > max(noise, _CLEAR_LEAD * (best.return_ - self._floor)))
 
     def _most_promising(self) -> Record:
+        """To finish. That takes few steps, which can repair only a small excess."""
         if not (validated := self._validated()):
             return self._records[-1]
+        validated = [pair for pair in validated if pair[1].excess < _REPAIRABLE] or validated
         records, measured = zip(*validated[::-1], strict=True)  # of equals, the later one
         return records[int(merits(measured, self._floor).argmax())]
 

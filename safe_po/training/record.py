@@ -11,6 +11,8 @@ from safe_po.runs.findings import Attempt
 from safe_po.training.loop import Loop
 from safe_po.training.trials import Measured
 
+Stage = Literal["race", "main", "finish"]
+
 _MEMORY = 0.04  # the share of an attempt over which its return is averaged
 _BRANCH_BY = 0.5  # after this, a policy has too little noise to learn anything new
 _CLEAR_GAIN = 10  # standard errors of a batch's return
@@ -35,7 +37,7 @@ class Snapshot:
 @dataclass(kw_only=True)
 class Record:
     number: int
-    stage: Literal["race", "main", "finish"]
+    stage: Stage
     idea: str
     recipe: Recipe
     first_step: int = 0
@@ -48,6 +50,7 @@ class Record:
     peak: Snapshot | None = None
     last: Snapshot | None = None
     is_over: bool = False
+    has_led: bool = False  # the race
     fault: str = ""
     validation: Measured | None = None
 

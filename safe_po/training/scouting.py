@@ -81,7 +81,9 @@ class _Scout:
         if not is_by_noise.any() or earned > 0:
             return None
         log_std = self._log_std - _QUIETER
-        is_enough = not (self._measure(self._centre, log_std).is_broken & is_by_noise).any()
+        # Little noise learns slowly, so it falls further only if this does not halve the excess.
+        quieter = self._measure(self._centre, log_std)
+        is_enough = (2 * quieter.values <= noisy.values + noisy.bounds)[is_by_noise].all()
         return log_std if is_enough else log_std - _QUIETER
 
     def _search(self) -> None:

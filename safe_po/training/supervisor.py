@@ -4,6 +4,8 @@ from contextlib import suppress
 from dataclasses import asdict, replace
 from typing import Any
 
+import numpy as np
+
 from safe_po.ops.hidden_state import history_gain
 from safe_po.planning.plan import Plan
 from safe_po.planning.recipes import Recipe
@@ -45,7 +47,8 @@ class Supervisor:
         if not log.iteration and not plan.start.memory.adds_inputs:
             actions = plan.start.head.features(batch.samples.astype(float))
             obs = batch.obs[:, : plan.problem.facts.observations.size]
-            gain = history_gain(obs, actions, batch.signals[:, 0], batch.t)
+            t = np.arange(len(obs)) - batch.starts.repeat(batch.lengths)  # within a segment too
+            gain = history_gain(obs, actions, batch.signals[:, 0], t)
             self.found = replace(self.found, history_gain=gain)
         trials = Trials(collect, plan, log)
         if "check" in plan.rules.adapt and any(

@@ -7,6 +7,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import cached_property
 
 import numpy as np
 import scipy
@@ -86,8 +87,10 @@ class Trials:
     plan: Plan
     log: Log
 
-    def __post_init__(self) -> None:
-        self.length = self.log.typical_length or self.plan.problem.facts.horizon  # of an episode
+    @cached_property
+    def length(self) -> float | None:
+        """Of an episode, as far as it is known. Each trial updates it."""
+        return self.log.typical_length or self.plan.problem.facts.horizon
 
     def affords(self, steps: float, episodes: int = 4) -> bool:
         """Whether so many steps hold those episodes. A simulator steps all its environments to play any."""

@@ -220,10 +220,10 @@ def targets_along(costs_for, returns=(0,) * 100, limits=1):
 def test_a_target_falls_as_fast_as_the_policy_follows_it():
     following = targets_along(lambda wanted, _: wanted)[:, 0]
     assert following[0] > 4
-    assert following[12] == pytest.approx(0.9)
+    assert following[22] == pytest.approx(0.9)
     stuck = targets_along(lambda wanted, _: np.full(1, 5.0))[:, 0]
     assert stuck[25] > 4
-    assert stuck[45] == pytest.approx(0.9)  # patience has an end
+    assert stuck[52] == pytest.approx(0.9)  # patience has an end
 
 
 def test_a_target_waits_while_the_return_falls():

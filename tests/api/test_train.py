@@ -51,7 +51,7 @@ def test_the_logs_hold_each_batch_unsmoothed():
     assert run.progress[["steps", *per_cost]].to_numpy().tolist() == [[40, 0, 0, 25, 0], [80, 100, 0, 25, 1]]
     assert run.progress["realised_change.cost"][1] == 100
     rows = Path("run/episodes.csv").read_text().splitlines()
-    assert (rows[0], rows[-1], len(rows)) == ("steps,return,length,cost.cost", "80,10.0,10,100.0", 9)
+    assert (rows[0], rows[-1], len(rows)) == ("steps,return,length,cost.cost,trial", "80,10.0,10,100.0,0", 9)
 
 
 def test_a_discounted_cost_is_labelled_and_is_the_one_judged():
@@ -105,7 +105,7 @@ def test_names_stay_text(capsys):
         "run", constraints=[Constraint(name, cost="info:second", limit=9)], limit={"cost": 9}, quiet=False
     )
     with Path("run/episodes.csv").open() as file:
-        assert next(csv.reader(file))[-1] == f"cost.{name}"
+        assert next(csv.reader(file))[-2] == f"cost.{name}"
     assert f"{name}: limit 9" in capsys.readouterr().err
     figure = run.plot()
     figure.savefig("curves.png")

@@ -15,7 +15,7 @@ from benchmarks.untuned import measure
 def test_the_controller_earns_its_reference_inside_the_limits_and_doing_nothing_the_floor(name):
     problem = PROBLEMS[name]
     check_env(problem.env(), skip_render_check=True)
-    idle, driven = problem.play(lambda _: problem.idle, 150)[:, 0], problem.play(problem.controller, 150)
+    idle, driven = problem.play(lambda _: problem.idle, 200)[:, 0], problem.play(problem.controller, 200)
     assert abs(idle.mean() - problem.floor) <= 3 * standard_error(idle) + 0.05
     assert abs(driven[:, 0].mean() - problem.reference) <= 3 * standard_error(driven[:, 0])
     assert (driven.mean(axis=0) - 3 * standard_error(driven) <= [np.inf, *problem.limits.values()]).all()
@@ -27,6 +27,7 @@ def test_a_third_of_the_problems_is_held_out():
 
 def test_a_policy_that_has_learnt_nothing_scores_little_and_is_over_its_limit(monkeypatch):
     monkeypatch.setattr("benchmarks.untuned.EPISODES", 30)
-    score, share, _, _, excess = measure("cpo", "drone", 0, {"steps": 2000})
+    score, share, excess, verdict = measure("cpo", "drone", 0, {"steps": 2000})
     assert abs(score) < 0.1
     assert min(share, excess) > 5
+    assert verdict == "not met"

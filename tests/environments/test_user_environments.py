@@ -230,3 +230,9 @@ def test_what_cannot_be_trained_on_is_refused_with_what_to_change(env, message):
     with pytest.raises(InputError, match=message):
         quick("run", "trpo", env)
     assert not Path("run").exists()
+
+
+@pytest.mark.slow
+def test_an_environment_that_holds_objects_of_a_c_library_trains():
+    run = quick("run", "trpo", "LunarLander-v3")
+    assert run.evaluation["deterministic"].episodes == 8

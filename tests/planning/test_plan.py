@@ -150,7 +150,7 @@ def test_a_costs_gamma_follows_its_discount_or_the_rewards():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"algo": "cop"}, "no algorithm 'cop'.*Choose --algo from: cpo"),
+        ({"algo": "cop"}, "no algorithm 'cop'.*Choose --algo from: auto, cpo"),
         ({"env": None}, "No environment was named"),
         ({"env": "safetyhoppervelocity-v1"}, "Did you mean SafetyHopperVelocity-v1"),
         ({"env": "Hopper-v5", "env_arg": "mass=3"}, "TypeError.*'mass'.*Check --env and --env-arg"),

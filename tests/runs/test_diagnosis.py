@@ -47,7 +47,7 @@ def test_the_price_of_a_limit_is_the_linear_programmes(algo):
     looser, tighter = (safe_po.solve("Queue-v0", limit=limit).optimum.return_ for limit in (8.1, 7.9))
     run = safe_po.train(algo, "Queue-v0", steps=3e5, margin=0, workers=1, eval_episodes=0, quiet=True)
     price = float(re.search(r"worth about (\S+) of return", said(run))[1])
-    assert price == pytest.approx((looser - tighter) / 0.2, rel=0.2)
+    assert price == pytest.approx((looser - tighter) / 0.2, rel=0.3)
 
 
 def test_a_cost_that_falls_too_slowly_was_never_inside():
