@@ -117,7 +117,7 @@ class CostController:
         known_from = min(_SETTLING * episodes, USUAL_EPISODES, USUAL_STEPS * episodes / self._steps)
         jitter = np.sqrt(np.maximum(seen.jitter, 0))
         noise = _STANDARD_ERRORS * np.sqrt(seen.variance / known_from) + _JITTERS * jitter
-        noise += _JITTERS * (1 - gain) * np.sqrt(seen.level_variance)  # a filtered level lags behind the cost
+        noise += (1 - gain) * np.sqrt(seen.level_variance)  # a filtered level lags behind the cost
         sampled = np.minimum(noise / batch.units + _LEAST_MARGIN, _WIDEST_MARGIN)
         predicted = self._clock.ramp(_GAP_FROM, _GAP_BY) * (seen.gap - np.sqrt(seen.gap_variance * rate / 2))
         gap = np.maximum(predicted, seen.checked_gap) / batch.units

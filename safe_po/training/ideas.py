@@ -48,7 +48,7 @@ def ideas(plan: Plan, clues: Clues, leader: Recipe, other_start: Recipe | None) 
         found["time"] = replace(leader, horizon=clues.hidden_horizon)
     is_free = {"start", "horizon", "lambda"} <= set(rules) and isinstance(facts.head, Continuous)
     if is_free and clues.length >= _LONG_EPISODE:
-        found["horizon"] = replace(leader, is_far_sighted=True, log_std=None, action_repeat=None)
+        found["horizon"] = Recipe(is_far_sighted=True, history=leader.history)
     if clues.history_gain is None and may_add_history(plan):  # the first batch could not tell
         found["history"] = replace(leader, history=HISTORY)
     return found
