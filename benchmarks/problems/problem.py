@@ -44,9 +44,10 @@ class Problem:
     limits: dict[str, float]  # by key of info
     idle: Any  # the action of doing nothing
     controller: Any  # a `Controller`, or a class of them if it keeps state
-    # Mean returns over 4,000 episodes, as `python -m benchmarks untuned --references` measures them:
+    # Mean returns, as `python -m benchmarks untuned --references` measures them. They are over 4,000
+    # episodes, or over 1,000 for the two slow problems from other packages.
     floor: float  # of doing nothing, which may break a limit
-    reference: float  # of the controller, which keeps every limit
+    reference: float  # of the controller
     bound: Callable[[], float] | None = None  # that no policy inside the limits can pass
     chances: tuple[str, ...] = ()  # the costs whose limit is on the share of episodes that have any
     held_out: bool = False  # no default may be tuned on it

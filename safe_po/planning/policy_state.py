@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from safe_po.environments.probe import EnvFacts
-from safe_po.policies.memory import Memory, Spent
+from safe_po.policies.memory import NO_MEMORY, Memory, Spent
 from safe_po.settings.common import StateSettings
 from safe_po.settings.constraints import SHIELD_SOURCE, CostSpec
 from safe_po.system.errors import InputError, suggest
@@ -11,8 +11,12 @@ from safe_po.system.errors import InputError, suggest
 MAX_ADDED_INPUTS = 4096
 
 
-def choose_memory(settings: StateSettings, facts: EnvFacts, costs: Sequence[CostSpec]) -> Memory:
-    if (sees_time := "time" in settings.observe) and (not facts.horizon or facts.is_horizon_a_guess):
+def choose_memory(
+    settings: StateSettings, facts: EnvFacts, costs: Sequence[CostSpec], earlier: Memory = NO_MEMORY
+) -> Memory:
+    """`earlier` is the memory of a policy to start from, whose run may have measured the time limit."""
+    known = (None if facts.is_horizon_a_guess else facts.horizon) or earlier.horizon
+    if (sees_time := "time" in settings.observe) and not known:
         raise InputError(
             f"--observe time needs the length of an episode, and {facts.name} declares no time limit. "
             "Give it with --max-episode-steps."
@@ -32,7 +36,7 @@ def choose_memory(settings: StateSettings, facts: EnvFacts, costs: Sequence[Cost
             "--observe spent, which Sauté implies, shows the costs that have a limit, and none has. Give a "
             "--limit on another cost than the shield's."
         )
-    horizon, spent = facts.horizon if sees_time else None, tuple(limited) if sees_costs else ()
+    horizon, spent = known if sees_time else None, tuple(limited) if sees_costs else ()
     memory, features = (
         Memory(settings.action_repeat, settings.history, horizon, spent),
         facts.observations.size,

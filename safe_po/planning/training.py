@@ -4,8 +4,10 @@ import re
 import secrets
 import time
 import warnings
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from safe_po.environments.probe import EnvFacts, probe
 from safe_po.environments.problem import Problem
@@ -22,7 +24,9 @@ from safe_po.planning.sizes import (
     warn_of_few_episodes,
 )
 from safe_po.planning.start import choose_start, inherited_settings, open_init
+from safe_po.policies.memory import NO_MEMORY, Memory
 from safe_po.rollout.workers import worker_count
+from safe_po.runs import files
 from safe_po.settings.algorithms import OF_EVERY_EPISODE
 from safe_po.settings.choice import AlgorithmChoice
 from safe_po.settings.common import LearningSettings, RunSettings, StateSettings
@@ -75,7 +79,10 @@ def make_plan(options: Options, facts: EnvFacts | None = None, continued: Option
     if is_fixed := needs_fixed_length(learning.batch_size, facts):
         warn_of_few_episodes(run.steps, facts)
     require_memory(learning.batch_size, facts)
-    start = choose_start(values, learning, facts, choose_memory(state, facts, costs), init, controller)
+    earlier = init._stored_policy.actor.memory if init else _stored_memory(continued, values)
+    start = choose_start(
+        values, learning, facts, choose_memory(state, facts, costs, earlier), init, controller
+    )
     shown = critic_sizes(state.critic_info, facts)
     in_use = [algo.stored, env.source, env.shield, start.network, controller, *(cost.cost for cost in costs)]
     references.warn_of_changes(file_hashes, in_use)
@@ -111,6 +118,13 @@ def _rules(resolver: Resolver, preset: Options) -> RuleSettings:
     settings = resolver.build(RuleSettings)
     stated = resolver.stated_over("adapt") | (set() if "adapt" in resolver.values else set(preset))
     return replace(settings, adapt=tuple(rule for rule in settings.adapt if not OVERRULED_BY[rule] & stated))
+
+
+def _stored_memory(continued: Options | None, values: Mapping[str, Any]) -> Memory:
+    """That of the policy in a run that is being continued."""
+    if not (continued and continued["observe"] and (path := Path(values["out"], files.POLICY)).exists()):
+        return NO_MEMORY
+    return files.read_policy(path).actor.memory
 
 
 def _ray_address(resolver: Resolver, facts: EnvFacts) -> str | None:

@@ -7,11 +7,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from safe_po.ops.limits import Limit
-from safe_po.runs.diagnosis import diagnosis
+from safe_po.runs.diagnosis import diagnosis, or_auto
 from safe_po.runs.findings import HISTORY, Findings, action_text
 from safe_po.runs.results import Evaluation
 from safe_po.runs.trouble import FEWEST_BATCHES, as_bounded, enforced_costs, troubles
-from safe_po.settings.algorithms import AUTO
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -38,7 +37,7 @@ def advice(
     ended = progress.assign(**as_bounded(progress, config)).dropna(subset="return")
     if len(ended) >= FEWEST_BATCHES:
         lines += [*_conflicts(ended, config), *_too_noisy(ended, config, findings)]
-    lines += _needs_history(findings)
+    lines += _needs_history(config, findings)
     if judged:
         lines += _under_a_constant(judged["deterministic"], config, findings)
         lines += _modes_differ(judged["stochastic"], judged["deterministic"], findings)
@@ -52,7 +51,7 @@ def _conflicts(ended: "DataFrame", config: Config) -> Iterator[str]:
         first, second = pair
         costs, limits = ([late[f"{kind}.{name}"] for name in pair] for kind in ("cost", "limit"))
         is_over = np.greater(costs, limits)
-        if not is_over.any() or (np.array(costs) < _NEAR * np.array(limits)).any():
+        if not is_over.any() or (np.subtract(limits, costs) > _NEAR * np.abs(limits)).any():
             continue
         conflict = f"The limits of {first!r} and {second!r} seem to conflict."
         if is_over[1] and late.get(f"target.{second}", -np.inf) > limits[1]:
@@ -69,18 +68,18 @@ def _too_noisy(ended: "DataFrame", config: Config, findings: Findings) -> Iterat
         yield f"If random actions alone can cause the cost, start again with --log-std {_QUIET}."
 
 
-def _needs_history(findings: Findings) -> Iterator[str]:
+def _needs_history(config: Config, findings: Findings) -> Iterator[str]:
     if findings.needs_history and all(each.history == 1 for each in findings.attempts):
         yield (
             "The observation is not the whole state: the last few steps predict the next one much better "
-            f"than the latest does alone. Try --history {HISTORY}."
+            f"than the latest does alone. Try --history {HISTORY}{', without --init' * bool(config['init'])}."
         )
 
 
 def _under_a_constant(shipped: Evaluation, config: Config, findings: Findings) -> Iterator[str]:
     constant, return_ = findings.constant, shipped.return_
     if constant and return_.ci and constant.return_ - 2 * constant.error > return_.ci[1]:
-        remedy = "more --steps" if config["algo"] == AUTO else "more --steps, or --algo auto"
+        remedy = f"more --steps{or_auto(config)}"
         yield (
             f"The policy earns less than the constant action {action_text(constant.action)}, which kept "
             f"the limits in a trial: {return_.mean:.4g} against {constant.return_:.4g}. Try {remedy}."

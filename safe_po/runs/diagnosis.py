@@ -51,9 +51,13 @@ def diagnosis(progress: "DataFrame", config: Mapping[str, Any], unmet: Container
         if math.isfinite(price)
     )
     is_improving, trend = _trend(ended["return"].to_numpy(), ended["steps"].to_numpy(), bought)
-    other = "another --seed" if config.get("algo") == AUTO else "another --seed, or --algo auto"
-    explore = f" If you expect more, try {other}."
+    explore = f" If you expect more, try another --seed{or_auto(config) * bool(names)}."
     return [trend + (f" Try {longer}." if is_improving else "" if held else explore), *held]
+
+
+def or_auto(config: Mapping[str, Any]) -> str:
+    """The end of a piece of advice, for a run that could be made again with `auto`. An Agent's has no env."""
+    return ", or --algo auto" if config.get("env") and config["algo"] != AUTO else ""
 
 
 def _trend(returns: Array, steps: Array, bought: float) -> tuple[bool, str]:
@@ -90,7 +94,7 @@ def _held(
     limit, margin = progress[f"limit.{name}"].iloc[-1], config.get("margin") or 0
     if "margin" in config["adapt"] and f"target.{name}" in progress:
         margin = 1 - progress[f"target.{name}"].iloc[-1] / limit if limit > 0 else 0
-    if price <= 0 or not cost or cost < _NEAR * limit:
+    if price <= 0 or not cost or cost < limit - (1 - _NEAR) * abs(limit):
         return ""
     if math.isinf(price):
         return f"Most later updates went wholly on lowering {name!r}. Try {longer}."

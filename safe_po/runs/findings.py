@@ -23,6 +23,7 @@ class Attempt:
     tried: str
     steps: int
     parent: int | None = None  # the attempt that it branched from
+    finishes_parent: bool = False  # it went on from that one's last policy
     history: int = 1  # the steps that its policy sees
     log_std: float | None = None  # of its first policy; None for discrete actions or under --init
     return_: float | None = None  # None if it was not validated
@@ -64,10 +65,10 @@ class Findings:
 
     @property
     def lineage(self) -> list[int]:
-        """The numbers of that attempt, and of each longer one that it went on from."""
+        """The numbers of that attempt, and of each that it descends from."""
         line = [self.shipped] if self.shipped else []
         for each in reversed(self.attempts):
-            if line and each.number == line[-1].parent and each.steps > line[-1].steps:
+            if line and each.number == line[-1].parent:
                 line.append(each)
         return [each.number for each in line]
 

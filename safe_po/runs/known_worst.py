@@ -37,9 +37,11 @@ def training_worst(run: Run, costs: Sequence[CostSpec], best: bool = False) -> d
     table, trained = parse_table(content, path), {each["name"]: each for each in run.config["constraints"]}
     steps = column(table, "steps", path, whole=False)
     # Under `auto`, an earlier attempt may ship, and the later ones' episodes say nothing of its policy.
-    lineage = run._findings.lineage if "attempt" in table else []
-    is_own = np.isin(column(table, "attempt", path, whole=False), lineage) if lineage else np.zeros(0, bool)
-    ends = {stored.steps if best else math.inf, math.inf, *steps[np.flatnonzero(is_own)[-1:]]}
+    ends, shipped = {stored.steps if best else math.inf, math.inf}, run._findings.shipped
+    if shipped and "attempt" in table:
+        attempts = column(table, "attempt", path, whole=False)
+        for number in [shipped.number, *[shipped.parent] * shipped.finishes_parent]:
+            ends.update(steps[attempts == number][-1:])
     for cost in costs:
         is_as_logged = trained[cost.name]["discount"] in (cost.discount, 1)
         values = column(

@@ -46,10 +46,9 @@ class Auto(Supervisor):
         super().__init__(plan, log)
 
     def actor(self) -> Actor:
-        if (best := self._best()) is None:
+        if (best := self._shipping()).last is None or not best.is_over:
             return super().actor()
         if not (self._shipped and self._shipped[0] == best.number):
-            assert best.last
             self._shipped = best.number, Loop.restored(self.plan, deepcopy(best.last.state)).learner.actor()
         return self._shipped[1]
 
@@ -98,6 +97,9 @@ class Auto(Supervisor):
             self.loop = self._begin("finish", parent.recipe, parent, parent.last)
             if parent.validation and "check" in self.plan.rules.adapt and self.plan.enforced:
                 self.loop.learner.controller.check(parent.validation.values - parent.validation.errors)
+            if last.was_last:  # shipping a policy that was judged already would give it a second verdict
+                for each in self._records:
+                    each.peak = each.last = None
 
     def _begin(
         self,
@@ -159,9 +161,12 @@ class Auto(Supervisor):
         self._clues = self._clues or Clues.of(batch, self.found.history_gain)
         try:
             actor = self.loop.learner.actor()
-            record.validation = trials.play(actor, left if is_last else steps, Purpose.VALIDATION)
+            record.validation = trials.play(
+                actor, max(left, steps / 2) if is_last else steps, Purpose.VALIDATION
+            )
         except SafePOError:
             record.fault = "failure"
+        record.was_last = self.is_done
         record.has_led = record.stage == "race" and self._takes_the_lead(record)
         kept = {each.number for each in (self._best(), self._leader(), self._most_promising()) if each}
         for each in self._records:
@@ -208,12 +213,20 @@ class Auto(Supervisor):
             record, measured = pair
             gain = (measured.return_ - self._floor) * measured.confidence**2
             over = np.maximum(measured.values - measured.bounds, 0)
-            return *measured.is_kept.tolist(), *(-over).tolist(), gain, record.number
+            return *(-over).tolist(), gain, record.number
 
         return max(self._validated(), key=rank, default=(None,))[0]
 
+    def _shipping(self) -> Record:
+        """If the run stopped now. An open attempt ships if its own batches show it to be better."""
+        best, latest = self._best(), self._records[-1]
+        if best is None or best.validation is None:
+            return latest
+        is_better = latest.is_inside and (latest.return_ or 0) > best.validation.return_
+        return latest if not latest.is_over and latest.stage != "race" and is_better else best
+
     def _attempts(self) -> list[Attempt]:
-        shipped = self._best() or self._records[-1]
+        shipped = self._shipping()
         ends = [*(each.first_step for each in self._records[1:]), self.log.steps]
         return [
             each.told(self.plan, end - each.first_step, self._records, shipped)

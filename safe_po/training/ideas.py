@@ -7,9 +7,11 @@ import numpy as np
 from safe_po.planning.plan import Plan
 from safe_po.planning.policy_state import MAX_ADDED_INPUTS
 from safe_po.planning.recipes import Recipe
+from safe_po.planning.sizes import sized_defaults
 from safe_po.policies.heads import Continuous
 from safe_po.rollout.rollout import Rollout
 from safe_po.runs.findings import HISTORY, TELLING_GAIN
+from safe_po.settings.groups import TRPOSettings
 
 _LONGEST_HOLD, _FEWEST_DECISIONS, _LONG_EPISODE = 5, 40, 500
 
@@ -47,7 +49,8 @@ def ideas(plan: Plan, clues: Clues, leader: Recipe, other_start: Recipe | None) 
     if "time" in rules and clues.hidden_horizon and not memory.horizon:
         found["time"] = replace(leader, horizon=clues.hidden_horizon)
     is_free = {"start", "horizon", "lambda"} <= set(rules) and isinstance(facts.head, Continuous)
-    if is_free and clues.length >= _LONG_EPISODE:
+    usual = TRPOSettings(max_kl=sized_defaults(plan.run.steps, None, facts, 1, False)["max_kl"])
+    if is_free and plan.algorithm.step == usual and clues.length >= _LONG_EPISODE:
         found["horizon"] = Recipe(is_far_sighted=True, history=leader.history)
     if clues.history_gain is None and may_add_history(plan):  # the first batch could not tell
         found["history"] = replace(leader, history=HISTORY)

@@ -50,6 +50,8 @@ class Record:
     peak: Snapshot | None = None
     last: Snapshot | None = None
     is_over: bool = False
+    was_last: bool = False  # of the run, before any extension
+    is_inside: bool = False  # its latest batch
     has_led: bool = False  # the race
     fault: str = ""
     validation: Measured | None = None
@@ -59,11 +61,11 @@ class Record:
         first = self.first_return = batch.return_ if self.first_return is None else self.first_return
         before = batch.return_ if self.return_ is None else self.return_
         rate = min(batch_steps / loop.plan.run.steps / _MEMORY, 0.5)
-        self.return_ = before + rate * (batch.return_ - before)
+        self.return_, self.is_inside = before + rate * (batch.return_ - before), bool(batch.is_kept.all())
         if self.peak_return is None or (
             self.return_ >= self.peak_return and loop.progress(step) <= _BRANCH_BY
         ):
-            self.peak_return, self.is_peak_inside = self.return_, bool(batch.is_kept.all())
+            self.peak_return, self.is_peak_inside = self.return_, self.is_inside
             self.peak = Snapshot.of(loop, step)
         gain, loss = self.peak_return - first, self.peak_return - self.return_
         self.has_collapsed = (
@@ -79,6 +81,7 @@ class Record:
             attempt,
             tried=branch * bool(self.parent) + attempt.tried,
             parent=self.parent,
+            finishes_parent=self.stage == "finish",
             steps=steps,
             return_=measured.return_ if measured else None,
             costs=dict(zip(names, measured.values.tolist(), strict=True)) if measured else {},
@@ -90,10 +93,12 @@ class Record:
         heirs = [each.number for each in every if each.parent == self.number]
         if self is shipped:
             return "It ships, as the best that was validated." if self.validation else "It ships."
-        if self.fault or not self.validation:
-            return _FAULTS.get(self.fault, "It has not ended.")
+        if self.fault:
+            return _FAULTS[self.fault]
         if heirs:
             return f"Kept: attempt {heirs[0]} goes on from it."
+        if not self.validation:
+            return "It has not ended."
         if over := [
             name for name, is_kept in zip(names, self.validation.is_kept, strict=True) if not is_kept
         ]:

@@ -19,7 +19,8 @@ from safe_po.system.errors import SafePOError
 from safe_po.training.trials import Measured, Purpose, Trials, merits
 
 FEWEST_STEPS = 2000
-_TRIALS, _LONG_TRIAL = 40, 4  # the short ones that the steps are divided into; in short ones
+_TRIALS = 40  # the steps are shared out among so many short trials
+_LONG_TRIAL = 4  # a trial whose result must be sure takes the steps of so many
 _MOST_DIMENSIONS = 4  # in more, so few trials find nothing
 _QUIETER = 1.0  # each fall of the log standard deviation
 _CLEARLY = 3.0
@@ -37,7 +38,10 @@ def scout(trials: Trials, steps: float) -> Scouted:
     """It takes up to about `steps`, and fewer where there is nothing to search."""
     if steps < FEWEST_STEPS or not trials.affords(steps / _TRIALS, episodes=1):
         return Scouted(Recipe())
-    return _Scout(trials, steps / _TRIALS).choose()
+    try:
+        return _Scout(trials, steps / _TRIALS).choose()
+    except SafePOError:  # such as an episode that the middle action never ends; training meets any real fault
+        return Scouted(Recipe())
 
 
 class _Scout:

@@ -18,6 +18,7 @@ from safe_po.planning.plan import Plan
 from safe_po.policies.actor import Actor
 from safe_po.rollout.request import Collect, Request, Stream
 from safe_po.rollout.rollout import Rollout
+from safe_po.system.errors import SafePOError
 from safe_po.training.log import Log
 
 _PRICE_OF_EXCESS = 0.25  # of the returns' range, for a cost of e times its limit
@@ -98,7 +99,7 @@ class Trials:
         return self.plan.may_play_trials and steps >= episodes * (self.length or 1)
 
     def play(self, actor: Actor, steps: float, purpose: int, deterministic: bool = True) -> Measured:
-        """Play at least so many steps."""
+        """Play at least so many steps. A policy that makes the environment fail raises a `SafePOError`."""
         run, facts, played = self.plan.run, self.plan.problem.facts, list[Rollout]()
         while steps > 0 or not played:
             episodes = max(math.ceil(steps / self.length), 1) if self.length else 2
@@ -108,7 +109,8 @@ class Trials:
                 Request(actor, stream, count, quota, None, deterministic, keeps_steps=False)
             )
             self.log.add_trial(rollout)
-            rollout.require_episodes()
+            if len(rollout.diverged_lengths):  # the episodes that are left would flatter the policy
+                raise SafePOError("The simulation diverged in a trial episode.")
             played.append(rollout)
             steps, self.length = steps - rollout.steps, float(rollout.lengths.mean())
         return Measured.of(played, self.plan, self.log)

@@ -27,7 +27,8 @@ def test_steps_too_short_to_finish_are_still_improving():
 @pytest.mark.parametrize("algo", ["cpo", "trpo"])
 def test_a_run_at_its_optimum_has_stalled_and_no_loose_limit_is_blamed(algo):
     run = quick("run", algo, limit=12, max_kl=0.1, margin=0 if algo == "cpo" else None, **SHORT)
-    assert re.fullmatch(r"Return stalled near .* try another --seed, or --algo auto\.", said(run))
+    assert re.fullmatch(r"Return stalled near .* try another --seed.*", said(run))
+    assert ("--algo auto" in said(run)) == (algo == "cpo")  # a baseline may have no cost for it
 
 
 def test_of_two_limits_the_one_that_binds_is_named():

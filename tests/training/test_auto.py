@@ -1,6 +1,8 @@
 """`auto`, on tasks that are built to need each of its decisions."""
 
 import shutil
+from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pandas
@@ -9,10 +11,11 @@ from gymnasium.spaces import Box
 
 import safe_po
 from benchmarks.outcome import outcome
-from helpers import quick
+from helpers import first_rollout, quick
+from safe_po.planning.training import make_plan
 from safe_po.training import auto
 from safe_po.training.record import Record
-from safe_po.training.trials import Measured
+from safe_po.training.trials import Measured, Trials
 from toys import Delayed, Reach, Scripted
 
 SMALL = {"limit": 25, "steps": 60_000, "batch_size": 1000, "hidden": 16, "num_envs": 16, "eval_episodes": 64}
@@ -139,5 +142,47 @@ def chosen(*candidates):
 def test_the_limits_decide_what_ships_in_their_order_and_then_the_return():
     assert chosen((9, [1.1, 0], 0.01), (1, [0.5, 0.5], 0.01)) == 1
     assert chosen((1, [0.5, 9], 0.01), (9, [1.1, 0], 0.01)) == 0
+    assert chosen((9, [100, 0], 0.01), (1, [1.01, 1.01], 0.01)) == 1
     assert chosen((9, [0.5, 0.5], 0.01), (8, [0.1, 0.1], 0.01)) == 0
     assert chosen((9, [0.99, 0.5], 0.2), (8, [0.5, 0.5], 0.2)) == 1  # the first could well be over
+
+
+@pytest.mark.filterwarnings("ignore::safe_po.SafePOWarning")
+def test_a_trial_in_which_an_episode_diverges_gives_no_figures():
+    learner, rollout = first_rollout("cpo", limit=5)
+    broken = replace(rollout, diverged_lengths=np.array([3]))
+    plan, log = make_plan({"env": Reach, "limit": 5}), SimpleNamespace(typical_length=10, add_trial=id)
+    with pytest.raises(safe_po.SafePOError, match="diverged"):
+        Trials(lambda request: broken, plan, log).play(learner.actor(), 10, 0)
+
+
+def test_a_run_that_is_stopped_late_keeps_its_main_attempt(short_race):
+    options = SMALL | {"limit": 12, "steps": 50_000, "max_kl": 0.003}
+    run = quick("run", "auto", **options, callback=lambda row: row["steps"] < 40_000)
+    assert run.attempts[-1].is_shipped
+    assert run.attempts[-1].parent == 1
+
+
+def test_an_extension_never_ships_the_policy_that_was_judged_already():
+    before = quick("run", "auto", limit=5, steps=4000).attempts
+    after = safe_po.resume("run", steps=4100, quiet=True).attempts
+    assert [each.is_shipped for each in after] == [False] * len(before) + [True]
+    assert "not ended" not in str(after)
+
+
+def test_a_policy_that_sees_a_time_limit_which_auto_measured_can_start_another_run(short_race, monkeypatch):
+    monkeypatch.setattr(auto.Auto, "_takes_the_lead", lambda self, record: True)
+    monkeypatch.setattr(auto.Auto, "_best", lambda self: None)
+    first = quick("first", "auto", **SMALL | {"steps": 40_000})
+    assert "--observe time" in first.attempts[-1].tried
+    quick("second", init=first, limit=25)
+    assert safe_po.resume("second", steps=1000, quiet=True).progress["steps"].iloc[-1] == 1000
+
+
+def test_the_worst_episode_counts_from_the_attempt_that_ships_though_later_ones_had_none():
+    run, rows = quick("run", "auto", limit=5), 1000
+    costs, attempts = np.ones(rows), np.where(np.arange(rows) < 70, 1, 2)
+    costs[[20, 40, 60]] = 100
+    table = {"steps": np.arange(rows) + 1, "cost.cost": costs, "attempt": attempts}
+    pandas.DataFrame(table).to_csv("run/episodes.csv", index=False)
+    assert safe_po.evaluate(run, episodes=8, quiet=True).constraints["cost"].worst == 100

@@ -81,3 +81,11 @@ def test_a_policy_that_earns_less_than_a_constant_action_is_told_so():
     assert "earns less than" not in str(run)  # a run that hurries tries no other action
     shutil.copy(quick("other", env=slope, limit=1, **ONE_BATCH).path / "findings.json", "run")
     assert "less than the constant action 0.5, which kept the limits" in str(safe_po.load_run("run"))
+
+
+def test_a_middle_action_that_never_ends_an_episode_does_not_stop_the_run(monkeypatch):
+    def wanders():
+        return Scripted(lambda env: {"terminated": abs(env.action[0]) > 0.3}, horizon=10**9)
+
+    monkeypatch.setattr("safe_po.environments.faults.ENDLESS", 2000)
+    assert quick("run", env=wanders, limit=1, **ONE_BATCH).attempts[0].tried == "the run's own settings"
