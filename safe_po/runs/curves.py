@@ -35,5 +35,13 @@ def plot_curves(progress: DataFrame, constraints: Sequence[Mapping[str, Any]]) -
         if limit.bound is not None:
             panel.axhline(limit.bound, color="black", linestyle="--", label=str(limit))
             panel.legend()
+    if "attempt" in progress:
+        for number, first in progress["steps"].shift(fill_value=0).groupby(progress["attempt"]).min().items():
+            for panel in axes[:, 0]:
+                panel.axvline(first, color="grey", linewidth=0.5)
+            axes[0, 0].text(
+                first, 1.02, f" {number}", transform=axes[0, 0].get_xaxis_transform(), color="grey"
+            )
+        axes[0, 0].set_title("attempt", color="grey", fontsize="medium", pad=16)
     axes[-1, 0].set_xlabel("environment steps")
     return figure

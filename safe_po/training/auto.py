@@ -82,7 +82,7 @@ class Auto(Supervisor):
     def _begin_next(self, last: Record) -> None:
         leader, tried = self._leader(), {each.idea for each in self._records}
         if last.fault == "history":
-            self.loop = self._begin("main", replace(last.recipe, history=HISTORY))
+            self.loop = self._begin(last.stage, replace(last.recipe, history=HISTORY), idea="history")
         elif last.fault == "collapse":
             self.loop = self._begin("main", replace(last.recipe, step_share=0.5), last, last.peak)
         elif last.stage == "race":
@@ -138,7 +138,13 @@ class Auto(Supervisor):
         measured = Measured.of([batch], self.plan, log)
         record.follow(measured, self.loop, log.steps, batch.steps)
         is_early = record.stage == "main" and log.steps < total / 2 + self.loop.origin / 2
-        if is_early and not log.iteration and self.found.needs_history and may_add_history(self.plan):
+        # A history learns slowly at first, so a race would drop it even where the task plainly needs it.
+        if (
+            log.steps < total / 2
+            and not log.iteration
+            and self.found.needs_history
+            and may_add_history(self.plan)
+        ):
             record.fault, record.is_over = "history", True
         elif is_early and record.has_collapsed and record.recipe.step_share == 1:
             record.fault, record.is_over = "collapse", True

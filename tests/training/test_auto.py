@@ -37,7 +37,7 @@ def test_an_agent_refuses_it():
         safe_po.Agent("auto", Box(0, 1, (1,)), Box(0, 1, (1,)), limit=1)
 
 
-def test_a_race_finds_the_history_and_the_logs_hold_every_attempt(short_race):
+def test_it_finds_the_history_and_the_logs_hold_every_attempt(short_race):
     run = quick("run", "auto", Delayed, **SMALL | {"batch_size": 1400})
     episodes, attempts = pandas.read_csv("run/episodes.csv"), run.attempts
     assert run.evaluation["deterministic"].return_.mean > 14  # of 20; with no history, 0
@@ -49,6 +49,7 @@ def test_a_race_finds_the_history_and_the_logs_hold_every_attempt(short_race):
     assert run.progress["attempt"].unique().tolist() == [each.number for each in attempts]
     assert 60_000 <= episodes["length"].sum() == run.progress["steps"].iloc[-1] <= 61_400
     assert "Try --history" not in str(run)
+    assert len(run.plot().axes[0].texts) == len(attempts)
     assert safe_po.compare(run).groups[0].runs
 
 
@@ -186,3 +187,10 @@ def test_the_worst_episode_counts_from_the_attempt_that_ships_though_later_ones_
     table = {"steps": np.arange(rows) + 1, "cost.cost": costs, "attempt": attempts}
     pandas.DataFrame(table).to_csv("run/episodes.csv", index=False)
     assert safe_po.evaluate(run, episodes=8, quiet=True).constraints["cost"].worst == 100
+
+
+def test_a_race_finds_the_history_where_the_first_batch_cannot_tell(short_race, monkeypatch):
+    monkeypatch.setattr("safe_po.training.supervisor.history_gain", lambda *_: None)
+    run = quick("run", "auto", Delayed, **SMALL)
+    assert run.attempts[0].outcome == "Dropped: it did not clearly beat the others."
+    assert run.evaluation["deterministic"].return_.mean > 14
