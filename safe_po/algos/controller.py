@@ -57,10 +57,10 @@ class CostController:
             self.targets = self._on_the_way(batch)
         return batch
 
-    def check(self, least: Array) -> None:
-        """Take in the `least` that the deterministic policy's costs can be, in their own units."""
+    def check(self, costs: Array) -> None:
+        """Take in what the deterministic policy was found to cost, in the costs' own units."""
         seen = self._seen
-        seen.checked_gap = np.maximum(least - seen.level, seen.checked_gap / 2)
+        seen.checked_gap = np.maximum(costs - seen.level, seen.checked_gap / 2)
 
     def active(self, batch: Batch) -> Array:
         """The indices of the constraints that an update obeys."""
@@ -87,7 +87,8 @@ class CostController:
             batch.costs - 2 * self._errors > self._seen.lowest / batch.units
         )
         is_late = self._hurry or self._clock.furthest > _URGENT_FROM
-        is_urgent = (has_risen | (is_late & self._is_over(batch, 0.0)))[active]
+        is_over = batch.costs > np.maximum(self.targets, batch.limits - self._seen.checked_gap / batch.units)
+        is_urgent = (has_risen | (is_late & is_over))[active]
         is_shared = ~is_urgent & (wanted > 0) & (reach > 0)
         shares = np.minimum(wanted[is_shared] / reach[is_shared], 1)
         most = along_cosine(_FIRST_SHARE, _MOST_OF_REACH, self._clock.ramp_once(0, _EARLY_UNTIL))

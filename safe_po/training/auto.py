@@ -33,6 +33,7 @@ _FEWEST_STEPS = 60_000  # of an attempt that can show anything
 _FINISH_FROM = 0.9  # of the main attempt
 _REPAIRABLE = 0.5  # the logarithm of a cost over its limit
 _CLEAR_LEAD = 0.05  # of the return gained so far
+_LEAD_OF_A_HOLD = 0.5  # held actions learn sooner on most tasks, and end worse on many
 
 
 class Auto(Supervisor):
@@ -96,7 +97,7 @@ class Auto(Supervisor):
             parent = self._most_promising()
             self.loop = self._begin("finish", parent.recipe, parent, parent.last)
             if parent.validation and "check" in self.plan.rules.adapt and self.plan.enforced:
-                self.loop.learner.controller.check(parent.validation.values - parent.validation.errors)
+                self.loop.learner.controller.check(parent.validation.values + parent.validation.errors)
             if last.was_last:  # shipping a policy that was judged already would give it a second verdict
                 for each in self._records:
                     each.peak = each.last = None
@@ -202,7 +203,8 @@ class Auto(Supervisor):
             return measured is not None
         before, after = merits([best, measured], self._floor)
         noise = math.hypot(best.return_error, measured.return_error)
-        return bool(after - before > max(noise, _CLEAR_LEAD * (best.return_ - self._floor)))
+        lead = _LEAD_OF_A_HOLD if record.idea == "hold" else _CLEAR_LEAD
+        return bool(after - before > max(noise, lead * (best.return_ - self._floor)))
 
     def _most_promising(self) -> Record:
         """To finish. That takes few steps, which can repair only a small excess."""
