@@ -24,7 +24,7 @@ _STANDARD_ERRORS, _JITTERS = 2.5, 2.0
 _LEAST_MARGIN, _WIDEST_MARGIN, _WIDEST_WITH_GAP, _GAP_FROM, _GAP_BY = 0.01, 0.6, 0.8, 0.5, 0.8
 _PATIENT_UNTIL, _EARLY_MARGIN, _EARLY_SPREADS, _EARLY_UNTIL = 0.3, 0.4, 1.5, 0.7
 _OFFSET_KP, _MOST_OF_REACH = 0.3, 0.9
-_FIRST_SHARE, _URGENT_FROM = 0.5, 0.6  # of a step's reach; of the run
+_FIRST_SHARE, _STRAINED = 0.5, 0.45  # of a step's reach: for the costs at first; in an offset's integral
 _LEAST_RATE, _FIRST_MULTIPLIER, _LAST_STIFFNESS = 0.3, 1.0, 5.0
 _STEADY, _MANY_EPISODES = 0.2, 100
 
@@ -82,11 +82,11 @@ class CostController:
         wanted = (excess + offsets)[active]
         if reach is None or "level" not in self._rules:
             return wanted, logged
-        # Steps that go wholly on a cost unlearn the task, so an excess gets them only late, or if it rises.
+        # Steps that go wholly on a cost unlearn the task, so an excess gets them only once a share has failed.
         has_risen = self._is_over(batch, 1.0) & (
             batch.costs - 2 * self._errors > self._seen.lowest / batch.units
         )
-        is_late = self._hurry or self._clock.furthest > _URGENT_FROM
+        is_late = (self._pid.integral > _STRAINED) | (self._hurry or self._clock.furthest > _PATIENT_UNTIL)
         is_over = batch.costs > np.maximum(self.targets, batch.limits - self._seen.checked_gap / batch.units)
         is_urgent = (has_risen | (is_late & is_over))[active]
         is_shared = ~is_urgent & (wanted > 0) & (reach > 0)
@@ -146,7 +146,7 @@ class CostController:
         """How fast each target is to rise, from −1 to 1."""
         room = np.maximum(batch.limits - self.targets, 0) / 2
         behind = _relative(batch.costs - 2 * self._errors - self.targets - room, np.maximum(room, _STEADY))
-        usual = _FIRST_MULTIPLIER if self._pid.cap else _MOST_OF_REACH / 2
+        usual = _FIRST_MULTIPLIER if self._pid.cap else _STRAINED
         is_strained = np.full(len(room), is_patient) | (self._pid.integral > usual)
         # If every episode has the same cost, nothing shows how to lower it, so no other limit waits for it.
         claims = np.where(is_strained & (self._seen.latest > 0), behind, -1)

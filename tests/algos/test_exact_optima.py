@@ -29,7 +29,7 @@ QUICK = {"steps": 4e5, "batch_size": 5000, "workers": 1, "eval_episodes": 0, "qu
         ("ppo-lag", "Queue-v0", {}),
         ("focops", "Queue-v0", {}),
         ("pcpo", "ThreeRoads-v0", {}),
-        ("p3o", "HazardGrid-v0", {}),
+        ("p3o", "HazardGrid-v0", {"batch_size": 10_000}),
         ("c-trpo", "HazardGrid-v0", {}),
         ("cup", "Queue-v0", {"decay_to": 0.03}),
         ("ipo", "Queue-v0", {}),
