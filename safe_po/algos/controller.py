@@ -82,7 +82,7 @@ class CostController:
         wanted = (excess + offsets)[active]
         if reach is None or "level" not in self._rules:
             return wanted, logged
-        # Steps that go wholly on a cost unlearn the task, so an excess gets them only once a share has failed.
+        # Steps that go wholly on a cost unlearn the task, so an excess gets them once a share has failed.
         has_risen = self._is_over(batch, 1.0) & (
             batch.costs - 2 * self._errors > self._seen.lowest / batch.units
         )
