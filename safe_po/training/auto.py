@@ -33,7 +33,7 @@ _FEWEST_STEPS = 60_000  # of an attempt that can show anything
 _FINISH_FROM = 0.9  # of the main attempt
 _REPAIRABLE = 0.5  # the logarithm of a cost over its limit
 _CLEAR_LEAD = 0.05  # of the return gained so far
-_LEAD_OF_A_HOLD = 0.5  # held actions learn sooner on most tasks, and end worse on many
+_LEAD_OF_A_HOLD = 0.25  # held actions learn sooner on most tasks, and end worse on many
 
 
 class Auto(Supervisor):
