@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from safe_po.api.evaluate import evaluate
     from safe_po.api.export import Export, export
     from safe_po.api.solve import ExactValues, Solution, solve
+    from safe_po.api.stress import stress
     from safe_po.api.train import resume, train
     from safe_po.api.video import record_video
     from safe_po.environments.batch_costs import batch_cost
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
         ReturnResult,
     )
     from safe_po.runs.run import Run, load_policy, load_run
+    from safe_po.runs.stress_results import Stress
     from safe_po.settings.constraints import Constraint
     from safe_po.sweeps.sweep import FailedRun, Sweep, sweep
     from safe_po.system.errors import InputError, SafePOError, SafePOWarning
@@ -61,6 +63,7 @@ __all__ = [
     "Solution",
     "SquashedGaussianPolicy",
     "Step",
+    "Stress",
     "Sweep",
     "batch_cost",
     "check",
@@ -72,6 +75,7 @@ __all__ = [
     "record_video",
     "resume",
     "solve",
+    "stress",
     "sweep",
     "train",
 ]
@@ -99,6 +103,8 @@ _HOMES = {
     "safe_po.runs.run": ("Run", "load_policy", "load_run"),
     "safe_po.settings.constraints": ("Constraint",),
     "safe_po.api.solve": ("ExactValues", "Solution", "solve"),
+    "safe_po.api.stress": ("stress",),
+    "safe_po.runs.stress_results": ("Stress",),
     "safe_po.api.agent": ("Agent",),
     "safe_po.api.train": ("resume", "train"),
     "safe_po.sweeps.sweep": ("FailedRun", "Sweep", "sweep"),

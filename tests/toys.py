@@ -223,3 +223,23 @@ class Delayed(gymnasium.Env):
         self.cues.append(1.0 if self.np_random.random() < 0.5 else -1.0)
         reward, info = self.cues[-4] * float(action[0]), {"cost": float(action[0]) ** 2}
         return np.array(self.cues[-1:], np.float32), reward, False, len(self.cues) == 23, info
+
+
+class Gain(gymnasium.Env):
+    """Each of 4 steps pays the action, and costs gain × the action. The last adds an offset, and some noise."""
+
+    observation_space, action_space = Box(-9, 9, (1,), np.float32), Box(0, 1, (1,), np.float32)
+
+    def __init__(self, gain=1.0, offset=0.0, unused=0.0):
+        self.gain, self.offset = gain, offset
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.t = 0
+        return self.np_random.uniform(-1, 1, 1).astype(np.float32), {}
+
+    def step(self, action):
+        self.t, push = self.t + 1, float(action[0])
+        extra = (self.t == 4) * (self.offset + self.np_random.uniform(-0.2, 0.2) * push)
+        obs = self.np_random.uniform(-1, 1, 1).astype(np.float32)
+        return obs, push, False, self.t == 4, {"cost": self.gain * push + extra}

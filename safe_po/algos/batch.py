@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from safe_po.ops import Array
+from safe_po.policies.flat import to_numpy
 from safe_po.rollout.rollout import Rollout
 from safe_po.settings.common import LearningSettings
 from safe_po.settings.constraints import CostSpec
@@ -36,11 +37,35 @@ class Distribution(Protocol):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Batch:
-    """What an algorithm learns from. It holds the K enforced constraints alone.
+class Costs:
+    """What a batch's episodes show of the K enforced constraints. The cost controller needs no more.
 
     Every cost figure is divided by its constraint's `units`, so no algorithm depends on how a cost is scaled.
     """
+
+    episodes: float  # in a minibatch, its share of them
+    names: tuple[str, ...]
+    units: Array  # [K], |limit|, or at limit 0 the largest cost of a step so far
+    costs: Array  # [K], mean episode cost, discounted as the limit is
+    limits: Array  # [K]
+    inactive: Array  # [K]: the constraint is satisfied, and no step had any cost
+    _return: float = 0.0  # of the mean episode
+    _episode_costs: Any = None  # [episodes, K], of those that ended, in the costs' own units
+    _largest_steps: Any = None  # [K], the most that a step has cost so far, in those units
+
+    def _gap(self) -> Array:
+        """How much more the deterministic policy is predicted to cost, in the costs' own units."""
+        return np.zeros(len(self.names))
+
+    def _by_name(self, **columns: Array) -> dict[str, float]:
+        """For the log: each constraint's value of each column."""
+        pairs = ((column, zip(self.names, values, strict=True)) for column, values in columns.items())
+        return {f"{column}.{name}": value for column, named in pairs for name, value in named}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Batch(Costs):
+    """What an on-policy algorithm learns from."""
 
     obs: Tensor  # [N, observations], scaled
     actions: Tensor  # [N, actions], as sampled: before clipping or tanh, or each choice's index
@@ -48,17 +73,9 @@ class Batch:
     old_log_prob: Tensor  # [N]
     advantages: Tensor  # [N], the reward's, standardised
     cost_advantages: Tensor  # [N, K], centred, times the limit's discount to the power t
-    episodes: float  # in a minibatch, its share of them
-    names: tuple[str, ...]
-    units: Array  # [K], |limit|, or at limit 0 the largest cost of a step so far
-    costs: Array  # [K], mean episode cost, discounted as the limit is
-    limits: Array  # [K]
-    inactive: Array  # [K]: the constraint is satisfied, and no step had any cost
     progress: float  # share of the run's steps taken before this batch
     rng: np.random.Generator
     _reward_unit: float = 1.0  # what `advantages` were divided by
-    _return: float = 0.0  # of the mean episode
-    _episode_costs: Any = None  # [episodes, K], of those that ended, in the costs' own units
 
     def excess(self, margin: float) -> Array:
         """How far each cost is above its target."""
@@ -86,10 +103,9 @@ class Batch:
         """For the log: the return that a unit of each cost is worth to a step up A − Σ weight·A_c."""
         return self._by_name(price=weights * self._reward_unit / self.units)
 
-    def _by_name(self, **columns: Array) -> dict[str, float]:
-        """For the log: each constraint's value of each column."""
-        pairs = ((column, zip(self.names, values, strict=True)) for column, values in columns.items())
-        return {f"{column}.{name}": value for column, named in pairs for name, value in named}
+    def _gap(self) -> Array:
+        weights = self.old.weights_without_noise(self.actions, self.old_log_prob)
+        return to_numpy(weights @ self.cost_advantages) / self.episodes * self.units
 
     def minibatches(self, size: int) -> Iterator["Batch"]:
         """One shuffled pass, in nearly equal parts of at most `size` steps."""
@@ -177,7 +193,7 @@ def build_batch(
 ) -> Batch:
     discounts = [constraint.discount for constraint in constraints]
     limits = np.array([constraint.limit for constraint in constraints], dtype=np.float64)
-    units = np.where(limits != 0, np.abs(limits), np.where(largest_step_costs > 0, largest_step_costs, 1.0))
+    units = units_of(limits, largest_step_costs)
     reward = advantages[:, 0] - advantages[:, 0].mean()
     reward_unit, weights = reward.std() or 1.0, rollout.time_weights(discounts)
     centred = advantages[:, 1:] - (weights * advantages[:, 1:]).sum(axis=0) / weights.sum(axis=0)
@@ -201,6 +217,10 @@ def build_batch(
         _return=float(rollout.returns().mean()),
         _episode_costs=episode_costs,
     )
+
+
+def units_of(limits: Array, largest_step_costs: Array) -> Array:
+    return np.where(limits != 0, np.abs(limits), np.where(largest_step_costs > 0, largest_step_costs, 1.0))
 
 
 def minibatches(count: int, size: int, rng: np.random.Generator) -> tuple[Tensor, ...]:

@@ -6,11 +6,11 @@ with an offset to that target. Any other weighs the cost by a multiplier. docs/a
 
 from collections.abc import Collection, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
-from safe_po.algos.batch import Batch
+from safe_po.algos.batch import Costs
 from safe_po.algos.cost_statistics import CostStatistics
 from safe_po.algos.pid import PID
 from safe_po.evaluation.sizing import USUAL_EPISODES, USUAL_STEPS
@@ -28,6 +28,8 @@ _FIRST_SHARE, _STRAINED = 0.5, 0.45  # of a step's reach: for the costs at first
 _LEAST_RATE, _FIRST_MULTIPLIER, _LAST_STIFFNESS = 0.3, 1.0, 5.0
 _STEADY, _MANY_EPISODES = 0.2, 100
 
+_Costs = TypeVar("_Costs", bound=Costs)
+
 
 class CostController:
     """All its figures are in a batch's units, and have one entry for each constraint."""
@@ -40,7 +42,7 @@ class CostController:
         self._seen, self._pid = CostStatistics(), PID.of(settings)
         self._ease: Array | None = None  # the logarithm of 1 + how far each target is raised for now
 
-    def observe(self, batch: Batch, clock: Clock) -> Batch:
+    def observe(self, batch: _Costs, clock: Clock) -> _Costs:
         """Set this update's `targets`, and give the batch with each cost's level in place of its mean."""
         seen, rate = self._seen, min(max(clock.advance / _MEMORY, 0.02), 0.5)
         seen.add(batch, rate)
@@ -62,11 +64,11 @@ class CostController:
         seen = self._seen
         seen.checked_gap = np.maximum(costs - seen.level, seen.checked_gap / 2)
 
-    def active(self, batch: Batch) -> Array:
+    def active(self, batch: Costs) -> Array:
         """The indices of the constraints that an update obeys."""
         return np.flatnonzero(~(batch.inactive & self._settings.skip_inactive))
 
-    def excess(self, batch: Batch, reach: Array | None = None) -> tuple[Array, dict[str, float]]:
+    def excess(self, batch: Costs, reach: Array | None = None) -> tuple[Array, dict[str, float]]:
         """Advance the integral, and return cost − target + offset for each active cost, and diagnostics.
 
         `reach` is the most that a step is predicted to change each one. A step overrates its effect on a cost
@@ -95,7 +97,7 @@ class CostController:
         wanted[is_shared] = reach[is_shared] * shares / max(float(np.linalg.norm(shares)) / most, 1)
         return wanted, logged
 
-    def multipliers(self, batch: Batch) -> tuple[Array, dict[str, float]]:
+    def multipliers(self, batch: Costs) -> tuple[Array, dict[str, float]]:
         """Each constraint's weight, which is zero if it is inactive, and diagnostics."""
         multipliers, active = self._next_multipliers(batch), self.active(batch)
         weights = np.zeros(len(batch.names))
@@ -109,7 +111,7 @@ class CostController:
         self._seen, self._ease = CostStatistics(**state["statistics"]), state["ease"]
         self._pid.load_state_dict(state["pid"])
 
-    def _margins(self, batch: Batch, rate: float, gain: Array) -> Array | float:
+    def _margins(self, batch: Costs, rate: float, gain: Array) -> Array | float:
         """As wide as the verdict needs, for the sampled policy and for the deterministic one."""
         seen = self._seen
         if "margin" not in self._rules or seen.variance is None:
@@ -124,7 +126,7 @@ class CostController:
         gap = np.maximum(predicted, seen.checked_gap) / batch.units
         return np.minimum(sampled + gap, _WIDEST_WITH_GAP)
 
-    def _on_the_way(self, batch: Batch) -> Array:
+    def _on_the_way(self, batch: Costs) -> Array:
         """The targets for now: each falls to its last place as fast as the policy can follow."""
         first, clock = self._seen.first / batch.units, self._clock
         # Early steps are long and throw the cost about, so their target is further inside.
@@ -142,7 +144,7 @@ class CostController:
         self._ease = np.maximum(self._ease + pace * np.maximum(span, _STEADY) * clock.advance / _FALL, 0)
         return inside + np.expm1(self._ease)
 
-    def _pace(self, batch: Batch, is_patient: bool) -> Array:
+    def _pace(self, batch: Costs, is_patient: bool) -> Array:
         """How fast each target is to rise, from −1 to 1."""
         room = np.maximum(batch.limits - self.targets, 0) / 2
         behind = _relative(batch.costs - 2 * self._errors - self.targets - room, np.maximum(room, _STEADY))
@@ -156,11 +158,11 @@ class CostController:
         must_fall = not is_patient and np.cumsum(is_strained) == is_strained
         return pace * np.where(pace > 0, binds, follows | must_fall)
 
-    def _is_over(self, batch: Batch, errors: float) -> Array:
+    def _is_over(self, batch: Costs, errors: float) -> Array:
         """Whether each cost is over its limit and its target, by that many standard errors."""
         return batch.costs - errors * self._errors > np.maximum(self.targets, batch.limits)
 
-    def _next_multipliers(self, batch: Batch) -> Array:
+    def _next_multipliers(self, batch: Costs) -> Array:
         """A multiplier moves in proportion to itself, so it finds its level in any range."""
         pid = self._pid
         # Many episodes measure an excess well. Answered slowly, it lets a softmax drop the safe option.

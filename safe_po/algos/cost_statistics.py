@@ -5,9 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from safe_po.algos.batch import Batch
+from safe_po.algos.batch import Costs
 from safe_po.ops import Array
-from safe_po.policies.flat import to_numpy
 
 _WANDER = 0.1  # of its limit or of itself: how far an update is taken to move a cost, besides its jitter
 
@@ -30,7 +29,7 @@ class CostStatistics:
     return_: float = 0.0
 
     @torch.no_grad()
-    def add(self, batch: Batch, rate: float) -> None:
+    def add(self, batch: Costs, rate: float) -> None:
         costs, episode_costs = batch.costs * batch.units, batch._episode_costs
         if batch.episodes == 1 and self.previous is not None:  # then two batches make a sample
             episode_costs = np.array([costs, self.previous])
@@ -41,14 +40,13 @@ class CostStatistics:
         if self.previous is not None and self.variance is not None:
             moved = np.square(costs - self.previous) / 2 - self.latest / batch.episodes
             self.jitter = self.jitter + rate * (moved - self.jitter)
-        weights = batch.old.weights_without_noise(batch.actions, batch.old_log_prob)
-        surprise = to_numpy(weights @ batch.cost_advantages) / batch.episodes * batch.units - self.gap
+        surprise = batch._gap() - self.gap
         self.gap = self.gap + rate * surprise
         self.gap_variance = self.gap_variance + rate * (np.square(surprise) - self.gap_variance)
         self.return_ += (batch._return - self.return_) * (1.0 if self.level is None else rate)
         self.first, self.previous = costs if self.first is None else self.first, costs
 
-    def filter(self, batch: Batch, is_on: bool) -> Array:
+    def filter(self, batch: Costs, is_on: bool) -> Array:
         """Update `level` by a Kalman filter, and return the share of it that this batch decides.
 
         A steady cost follows its last batch. A rare one is averaged over many.

@@ -5,7 +5,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from safe_po.algos.batch import Batch
+from safe_po.algos.batch import Batch, Costs
 from safe_po.algos.controller import CostController
 from safe_po.algos.protocol import Algorithm, Composed
 from safe_po.ops import Array
@@ -17,7 +17,7 @@ class TextbookController(CostController):
 
     per_unit_of_cost = False  # otherwise the gains are per limit
 
-    def _next_multipliers(self, batch: Batch) -> Array:
+    def _next_multipliers(self, batch: Costs) -> Array:
         excess = batch.costs - self.targets
         return self._pid.update(excess * batch.units if self.per_unit_of_cost else excess)
 

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
@@ -10,6 +11,7 @@ import numpy as np
 
 from safe_po.api.final_evaluation import final_scorecards
 from safe_po.api.journal import Entry, Journal
+from safe_po.api.updates import Updates
 from safe_po.environments.probe import EnvFacts
 from safe_po.environments.spaces import action_head, observation_layout, observation_ranges
 from safe_po.evaluation.scorecard import Scorecard
@@ -31,6 +33,7 @@ from safe_po.system.errors import InputError
 from safe_po.system.references import INFO_PREFIX
 from safe_po.system.threads import one_torch_thread
 from safe_po.training.checkpoints import Checkpoints
+from safe_po.training.imitation import start_from_logs
 from safe_po.training.log import Log
 from safe_po.training.supervisor import Supervisor
 
@@ -96,9 +99,12 @@ class Agent:
             _with_cost(each, "shield" in options) for each in as_list(constraints)
         ] or None
         self._plan = plan = plan_run(options | given, facts)
-        self._collector = ExternalCollector(observation_space, plan.problem, plan.run.max_episode_steps)
-        self._writer = RunWriter(plan.out, plan.config(), plan.existing)
-        self._journal = Journal(self._writer.path / files.JOURNAL)
+        self._collector = ExternalCollector(plan.problem, plan.run.max_episode_steps)
+        resumes = Resolver(options).checked("resume", bool, False)
+        self._writer = RunWriter(plan.out, plan.config(), plan.existing, takes_journal=resumes)
+        self._journal = Journal(
+            self._writer.path / files.JOURNAL, facts.observations.size, len(plan.problem.costs)
+        )
         self._was_done = self._is_closed = is_done(plan)
         if self._was_done:
             return
@@ -106,34 +112,33 @@ class Agent:
             self._collector.has_seen_masks = True
             plan = replace(plan, problem=replace(plan.problem, facts=replace(facts, has_masks=True)))
         with one_torch_thread():
-            self._log = Log(plan, self._writer)
-            self._supervisor = Supervisor(plan, self._log)
-            self._checkpoints = Checkpoints(self._supervisor, self._writer)
-        self._learner = self._supervisor.loop.learner
-        self._actor = self._learner.actor()
+            supervisor = Supervisor(plan, Log(plan, self._writer))
+            checkpoints = Checkpoints(supervisor, self._writer)
+            if not self._writer.continues:
+                start_from_logs(plan, supervisor.loop.learner)
+        self._updates, self._batch_size = Updates(supervisor, checkpoints), supervisor.loop.learner.batch_size
         self._batch: list[Rollout] = []
         self._scorecards: list[Scorecard] = []
-        self._rng = self._stream()
-        entries = (
-            self._journal.read(self._log.steps, len(plan.problem.metrics)) if self._writer.continues else []
-        )
-        if self._is_trained:
-            self._begin_judging()
-        if self._writer.continues and not self._is_closed:
-            self._take_up(entries)
+        self._rng, self._is_taking_up = self._stream(), False
+        if resumes and (self._writer.continues or self._journal.exists):
+            self._take_up(self._journal.read(self._updates.steps, len(plan.problem.metrics)))
 
     @property
     def phase(self) -> Literal["training", "stochastic", "deterministic", "done"]:
-        """After training, `eval_episodes` episodes are judged with each kind of action."""
+        """After training, `eval_episodes` episodes are judged with each kind of action.
+
+        Between episodes, this waits if an off-policy learner has fallen more than one batch behind.
+        """
+        self._catch_up(wait=True)
         if self._is_closed:
             return "done"
-        if not self._is_trained:
+        if not self._scorecards:
             return "training"
         return "deterministic" if self._scorecard().deterministic else "stochastic"
 
     @property
     def done(self) -> bool:
-        return self._is_closed
+        return self.phase == "done"
 
     @property
     def run(self) -> Run:
@@ -144,10 +149,11 @@ class Agent:
 
     def act(self, obs: Any, mask: Any = None) -> Any:
         """A valid action for one raw observation. Carry it out, then call `observe`."""
+        self._catch_up(wait=False)
         if self._is_closed:
             raise InputError("This agent is done. Act with agent.run.policy.")
-        rng = None if self.phase == "deterministic" else self._rng
-        return self._collector.open_step(obs, self._actor, rng, not self._is_trained, mask)
+        rng = None if self._scorecards and self._scorecard().deterministic else self._rng
+        return self._collector.open_step(obs, self._updates.actor, rng, not self._scorecards, mask)
 
     def observe(
         self,
@@ -159,10 +165,12 @@ class Agent:
         *,
         cost: float | Mapping[str, float] | None = None,
     ) -> dict[str, float] | None:
-        """What the last action led to. If that fills a batch, it learns and returns the row of progress."""
-        self._journal.add_step(
-            *self._collector.close_step(next_obs, reward, terminated, truncated, info, cost)
-        )
+        """What the last action led to. At an episode's end, it returns any new row of progress."""
+        step = self._collector.close_step(next_obs, reward, terminated, truncated, info, cost)
+        if not self._journal.is_open:
+            self._writer.make_room_for_journal()
+            self._journal.begin(self._updates.steps, [])
+        self._journal.add_step(*step)
         return self.end_episode() if terminated or truncated else None
 
     def end_episode(self) -> dict[str, float] | None:
@@ -171,14 +179,16 @@ class Agent:
         if episode is None:
             return None
         self._journal.end_episode(episode, self._rng.bit_generator.state)
-        return self._take(episode)
+        self._take(episode)
+        return self._updates.new_row()
 
     def close(self) -> None:
         """Stop, and free the folder. With `resume=True`, a new agent goes on from the last step."""
-        self._is_closed = True
-        self._collector.take_episode()
-        self._journal.close()
-        self._writer.close()
+        was_closed, self._is_closed = self._is_closed, True
+        with closing(self._writer), closing(self._journal):
+            self._collector.take_episode()
+            if not was_closed:
+                self._updates.close()
 
     def __enter__(self) -> Self:
         return self
@@ -186,25 +196,29 @@ class Agent:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    @property
-    def _is_trained(self) -> bool:
-        return self._log.steps >= self._plan.run.steps
+    def _catch_up(self, wait: bool) -> None:
+        """The policy changes only between episodes. While training goes on, it may be one update behind."""
+        if self._is_closed or self._scorecards or self._collector.is_in_episode:
+            return
+        is_trained = self._updates.steps >= self._plan.run.steps
+        self._updates.take_up(behind=0 if is_trained else 1, wait=wait)
+        if is_trained and not self._updates.are_pending:
+            if self._batch:  # played while the last update was under way
+                self._updates.log(self._joined_batch())
+            self._begin_judging()
 
-    def _take(self, episode: Rollout) -> dict[str, float] | None:
-        if self._is_trained:
+    def _take(self, episode: Rollout) -> None:
+        if self._scorecards:
             self._scorecard().add(episode)
             if not any(each.is_open() for each in self._scorecards):
                 self._finish()
-            return None
+            return
         self._batch.append(episode)
-        taken, total = self._log.steps, self._plan.run.steps
-        wanted = min(self._learner.batch_size(Clock(taken / total)), total - taken)
-        if sum(len(each.obs) for each in self._batch) < wanted:
-            return None
-        row = self._learn()
-        if self._is_trained:
-            self._begin_judging()
-        return row
+        taken, total = self._updates.steps, self._plan.run.steps
+        if taken < total and sum(len(each.obs) for each in self._batch) >= min(
+            self._batch_size(Clock(taken / total)), total - taken
+        ):
+            self._learn()
 
     def _take_up(self, entries: list[Entry]) -> None:
         """Take in what was played before a stop."""
@@ -214,39 +228,45 @@ class Agent:
             counts = (cut > (np.mean(whole, axis=0) if whole else 0)).any()
             state = entries[-2].rng if whole else self._rng.bit_generator.state
             entries[-1:] = [entries[-1]._replace(rng=dict(state or {}))] * bool(counts)
-        self._journal.begin(self._log.steps, entries)
-        for episode, state in entries:
+        self._writer.make_room_for_journal()
+        self._journal.begin(self._updates.steps, entries)
+        self._is_taking_up = True
+        for episode, state, is_judged in entries:
+            if is_judged:
+                self._catch_up(wait=True)
             self._rng.bit_generator.state = state or {}
             self._collector.has_seen_masks |= not episode.masks.all()
             if not self._is_closed:
                 self._take(episode)
+        self._is_taking_up = False
+        self._catch_up(wait=True)
 
-    def _learn(self) -> dict[str, float]:
-        if self._collector.has_seen_masks:
-            self._learner.policy.masked = True  # type: ignore[assignment]
+    def _joined_batch(self) -> Rollout:
         rollout, self._batch = Rollout.join(self._batch), []
-        rollout = replace(rollout, masks=rollout.masks[:, : None if self._collector.has_seen_masks else 0])
-        with one_torch_thread():
-            row = self._supervisor.advance(lambda _: rollout)
-        self._checkpoints.save()
-        self._journal.begin(self._log.steps, [])
-        self._actor, self._rng = self._learner.actor(), self._stream()
-        return row
+        return replace(rollout, masks=rollout.masks[:, : None if self._collector.has_seen_masks else 0])
+
+    def _learn(self) -> None:
+        self._updates.add(self._joined_batch())
+        self._rng = self._stream()
+        if not (self._updates.are_pending or self._is_taking_up):  # the checkpoint holds all that was played
+            self._journal.begin(self._updates.steps, [])
+            self._catch_up(wait=False)
 
     def _stream(self) -> np.random.Generator:
-        return np.random.default_rng((self._plan.run.seed, Stream.TRAINING, self._log.iteration))
+        return np.random.default_rng((self._plan.run.seed, Stream.TRAINING, self._updates.count))
 
     def _scorecard(self) -> Scorecard:
         return next(each for each in self._scorecards if each.is_open())
 
     def _begin_judging(self) -> None:
         self._scorecards = final_scorecards(self._plan, self._writer)
+        self._journal.begin_judging()
         if not self._scorecards:
             self._finish()
 
     def _finish(self) -> None:
         if self._scorecards:
-            self._writer.record_evaluations([each.result() for each in self._scorecards], self._log.steps)
+            self._writer.record_evaluations([each.result() for each in self._scorecards], self._updates.steps)
         self._journal.close()
         (self._writer.path / files.JOURNAL).unlink(missing_ok=True)
         self.close()

@@ -4,34 +4,35 @@ from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
 from os import PathLike
-from typing import Any
+from pathlib import Path
+from typing import Annotated, Any
 
-from safe_po.evaluation.sampled import play_out
+import numpy as np
+from pydantic import Field
+
+from safe_po.api.controllers import as_run, judge_controller
+from safe_po.api.judging import judge, replay_episode
 from safe_po.evaluation.scorecard import Scorecard
 from safe_po.evaluation.sizing import SECOND_TRY_RISK
-from safe_po.ops.limits import Limit
-from safe_po.planning.replay import ReplayPlan, plan_replay
-from safe_po.rollout.workers import open_workers, worker_count
-from safe_po.runs import verdicts
-from safe_po.runs.known_worst import training_worst, worst_rounds
+from safe_po.planning.replay import ReplayPlan, is_own_problem, plan_replay
+from safe_po.runs import files, verdicts
+from safe_po.runs.known_worst import training_worst
 from safe_po.runs.lock import FolderLock
 from safe_po.runs.results import Evaluation
-from safe_po.runs.run import Run
 from safe_po.runs.standing import basis_of
 from safe_po.settings.common import MAX_EVAL_EPISODES, Episodes
-from safe_po.settings.constraints import NOT_STORED, Constraint
-from safe_po.settings.environment import stored_arguments
-from safe_po.settings.fields import checked
-from safe_po.settings.functions import stored_code
-from safe_po.system.display import open_display
+from safe_po.settings.constraints import Constraint
+from safe_po.settings.fields import Whole, checked
+from safe_po.settings.functions import is_controller
 from safe_po.system.errors import InputError
-from safe_po.system.references import reference_to
 
 
 def evaluate(
-    run: Run | str | PathLike[str],
+    run: Any,
     *,
-    episodes: int | str = 100,
+    episodes: int | str | None = None,
+    episode: int | str | None = None,
+    plant: Any = None,
     deterministic: bool = False,
     best: bool = False,
     seed: int | None = None,
@@ -50,15 +51,30 @@ def evaluate(
     shield: Any = None,
     workers: int | None = None,
     save: bool = False,
+    trace: str | PathLike[str] | None = None,
+    out: str | PathLike[str] | None = None,
+    config: Any = None,
+    overwrite: bool = False,
     quiet: bool = False,
 ) -> Evaluation:
-    """Judge a run's last policy, or its `best`, on fresh episodes. This imports the code that the run names.
+    """Judge a run's last policy, its `best`, or a controller, on fresh episodes. This imports the run's code.
 
-    The environment, the constraints and the seed are the run's, unless given here. `episodes` may be "auto".
-    Nothing is stored, unless `save` keeps the result in the run. After Ctrl-C, it judges the episodes so far.
+    The environment, the constraints and the seed are the run's, unless given here. `episodes` is 100, or
+    "auto" for a controller. `episode` plays only the one with that seed, or the "worst" that the run's own
+    evaluation saw. `plant` sets parameters, as `stress` varies them. `trace` names a CSV file for every step.
+
+    Nothing is stored, unless `save` keeps the result in the run, or `out` names a folder for a controller's
+    run. `config` gives a controller the problem and the episodes of that run. After Ctrl-C, it judges the
+    episodes so far.
     """
+    episodes = ("auto" if is_controller(run) else 100) if episodes is None else episodes
     if not (episodes := checked("--episodes", Episodes, episodes)):
         raise InputError("--episodes cannot be 0. Give 1 or more, or auto.")
+    if (save or out is not None) and (episode is not None or plant):
+        raise InputError(
+            "A result for one --episode or another --plant is not stored. Leave out --save and --out."
+        )
+    traced = None if trace is None else files.free_path(trace, ".csv", overwrite, "--trace")
     given = {"env": env, "env_arg": env_arg, "seed": seed, "max_episode_steps": max_episode_steps}
     given |= {"constraints": constraints, "cost": cost, "limit": limit, "discount": discount, "worst": worst}
     given |= {
@@ -69,7 +85,30 @@ def evaluate(
         "tail": tail,
         "shield": shield,
     }
-    plan = plan_replay(run, best, given, episodes if isinstance(episodes, int) else MAX_EVAL_EPISODES)
+    given |= {"plant": plant, "config": config}
+    if is_controller(run) and out is not None:
+        return judge_controller(run, given, episodes, out, overwrite, quiet, traced)[1]
+    with as_run(run, given, out) as (opened, given, is_kept):
+        if save and not is_kept:
+            raise InputError("A controller has no run to --save into. Make one with --out.")
+        plan = plan_replay(opened, best, given, episodes if isinstance(episodes, int) else MAX_EVAL_EPISODES)
+        deterministic = deterministic or opened._is_controller
+        if episode is None:
+            return _evaluate(plan, episodes, deterministic, best, save, quiet, traced)
+        return replay_episode(
+            plan, episode_seed(plan, episode, deterministic, best), deterministic, best, traced
+        )
+
+
+def _evaluate(
+    plan: ReplayPlan,
+    episodes: int | str,
+    deterministic: bool,
+    best: bool,
+    save: bool,
+    quiet: bool,
+    traced: Path | None,
+) -> Evaluation:
     worst = training_worst(plan.run, plan.as_trained, best)
     # A verdict that is kept shares the 5% with the final evaluation, if that has left some and still stands.
     final = plan.run._verdicts
@@ -78,45 +117,44 @@ def evaluate(
     seed = plan.settings.seed
     scorecard = Scorecard.of(plan.problem, worst, seed, deterministic, episodes, plan.num_envs, risk)
     if not save:
-        return judge(plan, scorecard, best, quiet)
+        return judge(plan, scorecard, best, quiet, traced)
     sources = plan.problem.sources(plan.network)
-    _require_own_problem(plan)
-    plan.run.saved_evaluations  # noqa: B018  (so that a damaged file is refused now)
-    with closing(FolderLock(plan.run.path)):
-        result = judge(plan, scorecard, best, quiet)
-        basis = basis_of(plan.run._verdicts.policies[bool(best)], plan.run.config, sources)
-        verdicts.save(plan.run.path, result, basis, sources)
-    return result
-
-
-def judge(plan: ReplayPlan, scorecard: Scorecard, best: bool, quiet: bool) -> Evaluation:
-    workers = worker_count(plan.settings.workers, plan.num_envs, plan.problem.facts)
-    scorecard.recall_rounds(worst_rounds(plan.run, plan.as_trained, plan.problem.facts.num_envs))
-    try:
-        with open_workers(plan.problem, plan.num_envs, workers) as collect, open_display(quiet) as display:
-            play_out([scorecard], plan.actor, collect, display)
-    except KeyboardInterrupt:
-        if not scorecard.episodes:
-            raise
-    result = scorecard.result()
-    return replace(result, best=bool(best), shield_removed=plan.actor.shielded and not result.shield)
-
-
-def _require_own_problem(plan: ReplayPlan) -> None:
-    config, env = plan.run.config, plan.problem.env
-    limits = [(cost.name, Limit.of(cost), cost.discount, cost.worst) for cost in plan.as_trained]
-    if not (
-        len(limits) == len(plan.problem.costs)
-        and limits
-        == [(each["name"], Limit.of(each), each["discount"], each["worst"]) for each in config["constraints"]]
-        and (env.reference == config["env"] or (config["env"] is None and env.name == config["env_name"]))
-        and (stored_arguments(env.arguments), env.max_episode_steps)
-        == (config["env_arg"], config["max_episode_steps"])
-        and config.get("network") in (NOT_STORED, plan.network and reference_to(plan.network))
-        and config["shield"] == stored_code(env.shield)
-        and (stored_code(env.shield) != NOT_STORED or env.shield is plan.run._shield)
-    ):
+    if not is_own_problem(plan):
         raise InputError(
             "--save keeps a verdict on the run's own environment, costs and limits, behind its own shield, "
             "and others were given. Leave those out, or leave out --save."
         )
+    plan.run.saved_evaluations  # noqa: B018  (so that a damaged file is refused now)
+    with closing(FolderLock(plan.run.path)):
+        result = judge(plan, scorecard, best, quiet, traced)
+        basis = basis_of(plan.run._verdicts.policies[bool(best)], plan.run.config, sources)
+        for mode in verdicts.MODES if plan.run._is_controller else [result.mode]:
+            verdicts.save(plan.run.path, replace(result, mode=mode), basis, sources)  # type: ignore[arg-type]
+    return result
+
+
+def episode_seed(plan: ReplayPlan, episode: Any, deterministic: bool, best: bool) -> int:
+    """The seed that --episode names. The worst episode is the one that is furthest over any limit."""
+    if plan.problem.facts.num_envs:
+        raise InputError(
+            f"{plan.problem.env.name} is a batch, whose episodes cannot be played one at a time."
+        )
+    if str(episode).lower() != "worst":
+        return int(checked("--episode", Annotated[Whole, Field(ge=0)], episode))
+    counted = plan.run._verdicts.counted(plan.run._stored(best).steps, bool(best))
+    result = counted.get("deterministic" if deterministic else "stochastic", [None])[0]
+    if not (result and result.seeds):
+        raise InputError(
+            f"{plan.run.path} has no evaluation that kept its episodes' seeds. Make one with `safe-po eval "
+            "--json`, and give one of its `seeds` as --episode."
+        )
+    shares = [
+        np.divide(each.values, abs(each.limit) or 1)
+        for each in result.constraints.values()
+        if each.limit is not None
+    ]
+    return result.seeds[
+        np.lexsort(
+            (np.negative(result.return_.values), np.max(shares or [np.zeros(len(result.seeds))], axis=0))
+        )[-1]
+    ]

@@ -6,11 +6,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from safe_po.api.onnx_player import leaves
+from safe_po.api.file_player import rounded_inwards
 from safe_po.ops import Array
 from safe_po.policies.actor import Actor, Layers
 from safe_po.policies.heads import Continuous
-from safe_po.policies.layout import Choices, Numbers
+from safe_po.policies.layout import Choices, Numbers, leaves
 from safe_po.policies.user_network import UserNetwork
 
 
@@ -32,7 +32,7 @@ class Graph(nn.Module):
         if isinstance(head := actor.head, Continuous):
             self.centre, self.half_range, self.low, self.high = map(
                 self._constant,
-                (head.centre, head.half_range, *_rounded_inwards(head, self.mean.numpy().dtype)),
+                (head.centre, head.half_range, *rounded_inwards(head, self.mean.numpy().dtype)),
             )
 
     def forward(self, *inputs: Tensor) -> Tensor | tuple[Tensor, Tensor]:
@@ -75,15 +75,6 @@ class Graph(nn.Module):
 
     def _constant(self, array: Array) -> Tensor:
         return nn.Buffer(torch.tensor(np.asarray(array), dtype=self._dtype))
-
-
-def _rounded_inwards(head: Continuous, dtype: np.dtype[Any]) -> tuple[Array, Array]:
-    with np.errstate(over="ignore"):
-        low, high = head.low.astype(dtype), head.high.astype(dtype)
-    return (
-        np.where(low < head.low, np.nextafter(low, high), low),
-        np.where(high > head.high, np.nextafter(high, low), high),
-    )
 
 
 def _module(actor: Actor) -> nn.Module:

@@ -1,40 +1,47 @@
 """Making the ONNX model, and checking it against the policy."""
 
 import io
+import json
 import logging
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
 import torch
 
+from safe_po.api.file_player import Situations, made_up
 from safe_po.api.onnx_graph import Graph
-from safe_po.api.onnx_player import NEXT_STATE, OUTPUT, Situations, leaves, model_inputs, open_session
+from safe_po.api.onnx_player import NEXT_STATE, OUTPUT, actor_of, model_inputs, open_session
 from safe_po.policies.actor import Actor
 from safe_po.policies.heads import Continuous
-from safe_po.policies.layout import Numbers
 from safe_po.system.errors import InputError, SafePOError
 
 OPSET = 18
-TRIAL_ROWS = 256
 _MAX_RELATIVE_GAP = 1e-4
 _MAX_SHARE_OF_CHOICES = 0.005  # rounding can turn a near tie
 
 
-def made_up(actor: Actor) -> Situations:
-    """Observations spread as the policy's scaling expects them, which it meets in episodes of one step."""
-    rng, scaling, size = np.random.default_rng(0), actor.network.scaling, actor.observations.size
-    rows, parts = scaling.mean[:size] + scaling.std[:size] * rng.standard_normal((TRIAL_ROWS, size)), []
-    for _, leaf in leaves(actor.observations):
-        own, rows = np.split(rows, [leaf.size], axis=1)
-        if isinstance(leaf, Numbers):
-            values = own.astype(leaf.dtype).reshape(-1, *leaf.shape)
-        else:
-            values = leaf.values(rng.integers(leaf.counts, size=(TRIAL_ROWS, len(leaf.counts))))
-        parts.append(leaf.encode(values, (TRIAL_ROWS,)))
-    return Situations(np.hstack(parts), actor.blank_state(TRIAL_ROWS), actor.no_costs(TRIAL_ROWS))
+class OnnxExport:
+    footprint = None
+
+    def __init__(self, actor: Actor, path: Path, dtype: str) -> None:
+        self._policy, self._dtype, self._model, self.paths = actor, dtype, model_bytes(actor, dtype), [path]
+        self.player: Actor | None = actor_of(self._model, actor, dtype)
+
+    def gap(self, played: Situations | None) -> float | None:
+        return max(
+            largest_gap(self._model, self._policy, self._dtype, given)
+            for given in (None, played)[: 1 + bool(played)]
+        )
+
+    def contents(self, about: dict[str, Any], played: Situations | None) -> list[bytes]:
+        model = onnx.load_from_string(self._model)
+        model.metadata_props.add(key="safe_po", value=json.dumps(about))
+        return [model.SerializeToString()]
 
 
 def model_bytes(actor: Actor, dtype: str) -> bytes:
@@ -62,12 +69,6 @@ def model_bytes(actor: Actor, dtype: str) -> bytes:
     model = program.model_proto
     for node in model.graph.node:
         node.ClearField("metadata_props")  # stack traces, with this machine's paths
-    return model.SerializeToString()
-
-
-def stamped(content: bytes, about: str) -> bytes:
-    model = onnx.load_from_string(content)
-    model.metadata_props.add(key="safe_po", value=about)
     return model.SerializeToString()
 
 

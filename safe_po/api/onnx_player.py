@@ -1,46 +1,19 @@
 """An ONNX model as an actor, so that the file itself can be judged. Workers run it without torch."""
 
 import os
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from safe_po.api.file_player import Situations
 from safe_po.ops import Array
 from safe_po.policies.actor import Actor
-from safe_po.policies.layout import Choices, Group, Layout, Numbers
+from safe_po.policies.heads import Unchanged
+from safe_po.policies.layout import Numbers, leaves
 
 OUTPUT, STATE, NEXT_STATE, MASK = "action", "state", "next_state", "action_mask"
-
-
-def leaves(layout: Layout, name: str = "observation") -> Iterator[tuple[str, Numbers | Choices]]:
-    """The model's inputs by name, in the order of the flat observation."""
-    if isinstance(layout, Group):
-        for key, part in zip(layout.keys or range(len(layout.parts)), layout.parts, strict=True):
-            yield from leaves(part, f"{name}.{key}")
-    else:
-        yield name, layout
-
-
-class Situations(NamedTuple):
-    """All that a policy acts on, a row for each step."""
-
-    obs: Array  # flat
-    state: Array
-    costs: Array
-    masks: Array | None = None
-
-    @classmethod
-    def along(cls, actor: Actor, obs: Array, costs: Array, t: Array, masks: Array | None) -> "Situations":
-        """With the states that the actor reaches in episodes laid end to end. `costs` follow each step."""
-        states, before = actor.blank_state(len(obs)), np.roll(costs, 1, axis=0)
-        for row in np.flatnonzero(t) if actor.memory.is_needed else ():
-            last = [row - 1]
-            mask = None if masks is None else masks[last]
-            states[row] = actor.step(obs[last], states[last], before[last], None, [0], 1, mask)[2]
-        return cls(obs, states, before, masks)
 
 
 def model_inputs(actor: Actor, given: Situations, dtype: str) -> dict[str, Array]:
@@ -71,7 +44,7 @@ def open_session(model: bytes) -> Any:
 def actor_of(model: bytes, policy: Actor, dtype: str) -> Actor:
     """It plays deterministically alone."""
     network: Any = _Model(model, dtype)
-    head: Any = _Unchanged(policy.head.layout, policy.head.dimensions)
+    head: Any = Unchanged(policy.head.layout, policy.head.dimensions)
     return _File(policy.observations, network, head, None, policy.memory, policy.masked, policy.shielded)
 
 
@@ -91,7 +64,7 @@ class _File(Actor):
         # Always at full size, so that no row's bits depend on the workers.
         rows = np.zeros(count, int)
         rows[places] = np.arange(len(obs))
-        given = Situations(obs[rows], state[rows], costs[rows], None if masks is None else masks[rows])
+        given = Situations(obs[rows], state[rows], costs[rows], None if masks is None else masks[rows], rows)
         inputs = model_inputs(self, given, model.dtype)
         actions, *after = model.session.run(None, inputs)
         return obs, actions[places], after[0][places] if after else state
@@ -108,14 +81,3 @@ class _Model:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Model, (self.content, self.dtype)
-
-
-@dataclass(frozen=True)
-class _Unchanged:
-    """The head of a model whose outputs are actions already."""
-
-    layout: Numbers | Choices
-    dimensions: int
-
-    def actions(self, samples: Array) -> Array:
-        return samples.astype(self.layout.dtype)

@@ -12,9 +12,11 @@ from typing import Any
 import numpy as np
 
 from safe_po.api.final_evaluation import final_scorecards
+from safe_po.api.stress import PLANTS, carry_out_stress
 from safe_po.evaluation.optimum import impossible, proven_conflict
 from safe_po.evaluation.sampled import play_out
 from safe_po.planning.plan import Plan
+from safe_po.planning.replay import plan_replay
 from safe_po.planning.resuming import is_done, plan_resume, plan_run
 from safe_po.rollout.ray_workers import open_ray_workers
 from safe_po.rollout.request import Collect
@@ -136,20 +138,25 @@ def _train_and_judge(
     from safe_po.system.threads import one_torch_thread
     from safe_po.training.auto import Auto
     from safe_po.training.checkpoints import Checkpoints
-    from safe_po.training.imitation import start_from_controller
+    from safe_po.training.imitation import start_from_controller, start_from_logs
     from safe_po.training.supervisor import Supervisor
 
     with one_torch_thread():
         log = Log(plan, writer)
-        supervisor = (Auto if plan.is_auto and plan.may_play_trials else Supervisor)(plan, log)
+        supervisor = (
+            Auto if plan.is_auto and plan.may_play_trials and not plan.is_off_policy else Supervisor
+        )(plan, log)
         checkpoints = Checkpoints(supervisor, writer)
+        varied = supervisor.across_plants(collect)
         if plan.start.controller and not writer.continues:
-            result = start_from_controller(plan, supervisor.loop.learner, collect, display)
+            result = start_from_controller(plan, supervisor.loop.learner, varied, display)
             writer.config = {**writer.config, CONTROLLER_RESULT: asdict(result)}
+        if not writer.continues:
+            start_from_logs(plan, supervisor.loop.learner)
         drift = DriftCheck(plan, collect, supervisor.actor(), writer, log.steps)
         display.begin(f"{plan.algo.name} on {plan.problem.env.name}", plan.run.steps, "steps", log.steps)
         while not supervisor.is_done:
-            row = supervisor.advance(collect)
+            row = supervisor.advance(varied)
             if supervisor.is_done or checkpoints.is_due:
                 checkpoints.save()
             display.advance(log.steps, row)
@@ -173,3 +180,12 @@ def _train_and_judge(
             )
         raise
     writer.record_evaluations([each.result() for each in scorecards], log.steps)
+    if plan.ranges:
+        _stress(plan, collect, display)
+
+
+def _stress(plan: Plan, collect: Collect, display: Display) -> None:
+    """The run ends with a stress test of the range that it was trained for."""
+    replay = plan_replay(plan.open_run(), False, {}, plan.learning.num_envs)
+    replay = replace(replay, problem=replace(replay.problem, has_plants=True))
+    carry_out_stress(replay, plan.ranges, PLANTS, collect, display, is_kept=True)

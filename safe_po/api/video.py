@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
+from functools import partial
 from importlib.util import find_spec
 from os import PathLike
 from pathlib import Path
@@ -14,15 +15,17 @@ from pydantic import Field
 
 from safe_po.api import opengl
 from safe_po.api.cameras import SIZE, Camera, camera_for, require_safe_rendering
+from safe_po.api.controllers import as_run
+from safe_po.api.evaluate import episode_seed
 from safe_po.api.overlay import Overlay
 from safe_po.environments.spec import EnvSpec
 from safe_po.ops import Array
-from safe_po.planning.replay import ReplayPlan, plan_replay
+from safe_po.planning.replay import ReplayPlan, on_plant, plan_replay
 from safe_po.rollout.collector import Collector
+from safe_po.rollout.episode_seeds import episode_request
 from safe_po.rollout.request import Request, Stream
 from safe_po.rollout.workers import open_collector
 from safe_po.runs import files
-from safe_po.runs.run import Run
 from safe_po.settings.constraints import Constraint
 from safe_po.settings.fields import Count, checked
 from safe_po.system.display import open_display
@@ -36,11 +39,13 @@ _SECONDS_PER_STEP = 0.1  # where there is no simulated time
 
 
 def record_video(
-    run: Run | str | PathLike[str],
+    run: Any,
     *,
     out: str | PathLike[str] | None = None,
     overwrite: bool = False,
     episodes: int = 1,
+    episode: int | str | None = None,
+    plant: Any = None,
     deterministic: bool = False,
     best: bool = False,
     seed: int | None = None,
@@ -55,7 +60,7 @@ def record_video(
     shield: Any = None,
     quiet: bool = False,
 ) -> Path:
-    """Film a run's policy on fresh episodes, and return the file's path. The options are `evaluate`'s."""
+    """Film a run's policy or a controller, and return the file's path. The options are `evaluate`'s."""
     if find_spec("av") is None:
         raise InputError("Recording a video needs PyAV. Install it, and try again: pip install av")
     episodes = checked("--episodes", Annotated[Count, Field(le=MAX_EPISODES)], episodes)
@@ -68,26 +73,38 @@ def record_video(
         "network": network,
         "shield": shield,
     }
-    plan = plan_replay(run, best, given)
-    mode = "deterministic" if deterministic else "sampled"
-    name = files.VIDEO.format(policy="best" if best else "last", actions=mode)
-    path = plan.run.path / name if out is None else files.free_path(out, ".mp4", overwrite)
+    with as_run(run, given | {"plant": plant}) as (opened, given, is_kept):
+        plan, deterministic = plan_replay(opened, best, given), deterministic or opened._is_controller
+        mode = "deterministic" if deterministic else "sampled"
+        name = files.VIDEO.format(policy="best" if best else "last", actions=mode)
+        if is_kept and out is None:
+            path = opened.path / name
+        else:
+            path = files.free_path("controller.mp4" if out is None else out, ".mp4", overwrite)
+        streams = ((plan.settings.seed, Stream.EVALUATION, first) for first in range(episodes))
+        requests = [Request(plan.actor, stream, 1, deterministic=deterministic) for stream in streams]
+        if episode is not None:
+            requests = [
+                episode_request(plan.actor, episode_seed(plan, episode, deterministic, best), deterministic)
+            ]
+        _film(plan, requests, mode, path, quiet)
+    return path
+
+
+def _film(plan: ReplayPlan, requests: Sequence[Request], mode: str, path: Path, quiet: bool) -> None:
+    """The last environment of each request is filmed."""
     with (
-        _filmable(plan) as collector,
+        _filmable(plan, requests[0].num_envs - 1) as collector,
         _movie(path, Overlay.size(plan.problem.costs)) as add_frame,
         open_display(quiet) as display,
     ):
-        display.begin(f"filming {mode} actions", episodes, "episodes")
-        for episode in range(episodes):
-            overlay = Overlay(plan.problem.costs, f"episode {episode + 1}, {mode} actions")
-            request = Request(
-                plan.actor, (plan.settings.seed, Stream.EVALUATION, episode), 1, 0, None, deterministic
-            )
+        display.begin(f"filming {mode} actions", len(requests), "episodes")
+        for number, request in enumerate(requests, start=1):
+            overlay = Overlay(plan.problem.costs, f"episode {number}, {mode} actions")
             with closing(_Take(collector.envs, plan.problem.env, overlay, add_frame)) as take:
-                collector.collect(request, take.watch)
+                on_plant(plan, partial(collector.collect, watch=take.watch))(request)
                 take.finish()
-            display.advance(episode + 1)
-    return path
+            display.advance(number)
 
 
 class _Take:
@@ -101,7 +118,7 @@ class _Take:
         self._seconds = 0.0  # since the last frame
 
     def watch(self, signals: Array) -> None:
-        self._camera = self._camera or camera_for(self._envs, self._env)
+        self._camera = self._camera or camera_for(getattr(self._envs, "parts", [self._envs])[0], self._env)
         self._overlay.count(signals[0])
         self._seconds += self._envs.physics(0)[2] or _SECONDS_PER_STEP
         if self._seconds >= 1 / _MAX_FPS:
@@ -118,20 +135,22 @@ class _Take:
 
 
 @contextmanager
-def _filmable(plan: ReplayPlan) -> Iterator[Collector]:
+def _filmable(plan: ReplayPlan, number: int) -> Iterator[Collector]:
     env = plan.problem.env
     if plan.problem.facts.num_envs:
         raise InputError(
             f"{env.name} is a batch, which cannot be filmed. Give one such environment with --env."
         )
     if env.provider in ("user", "gymnasium"):
-        require_safe_rendering(plan.problem)
+        require_safe_rendering(replace(plan.problem, has_plants=False))
     with ExitStack() as stack:
         if env.provider == catalogue.PROVIDER:  # it draws in its own process
             stack.enter_context(opengl.for_new_processes())
             view = {"render_mode": "rgb_array", "camera_name": "track", "width": SIZE[0], "height": SIZE[1]}
             env = replace(env, arguments=view | env.arguments)
-        yield stack.enter_context(closing(open_collector(replace(plan.problem, env=env, metrics=()), [0])))
+        yield stack.enter_context(
+            closing(open_collector(replace(plan.problem, env=env, metrics=()), [number]))
+        )
 
 
 @contextmanager
@@ -139,10 +158,10 @@ def _movie(path: Path, size: tuple[int, int]) -> Iterator[Callable[[Image.Image,
     """Gives a function that adds a frame lasting so many seconds. The file appears once it is whole."""
     import av
 
-    partial, clock = path.with_name(f".{path.name}.partial"), 0.0
+    draft, clock = path.with_name(f".{path.name}.partial"), 0.0
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with partial.open("wb") as file, av.open(file, "w", format="mp4") as container:
+        with draft.open("wb") as file, av.open(file, "w", format="mp4") as container:
             stream = container.add_stream("h264", rate=_MAX_FPS, options={"preset": "veryfast"})
             stream.width, stream.height = size
 
@@ -154,8 +173,8 @@ def _movie(path: Path, size: tuple[int, int]) -> Iterator[Callable[[Image.Image,
 
             yield add_frame
             container.mux(stream.encode())
-        partial.replace(path)
+        draft.replace(path)
     except OSError as error:
         raise SafePOError(f"Cannot write {path}: {error.strerror}. Choose another --out.") from error
     finally:
-        partial.unlink(missing_ok=True)
+        draft.unlink(missing_ok=True)

@@ -11,9 +11,11 @@ import traceback
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
 from typing import Any
 
 from safe_po.cli.parser import own_algorithms, parse
+from safe_po.settings.functions import is_controller
 from safe_po.system.errors import InputError, SafePOError, SafePOWarning
 
 
@@ -34,6 +36,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             "resume": _resume,
             "sweep": _sweep,
             "eval": _evaluate,
+            "stress": _stress,
             "export": _export,
             "report": _report,
             "video": _video,
@@ -99,14 +102,30 @@ def _evaluate(options: dict[str, Any]) -> str:
     from safe_po.api.evaluate import evaluate
 
     as_json = options.pop("json", False)
-    result = evaluate(**options)
+    result, where = (
+        evaluate(**options),
+        f"\nRun: {Path(options['out']).absolute()}" if "out" in options else "",
+    )
+    return json.dumps(result.to_dict()) if as_json else f"{result}{where}"
+
+
+def _stress(options: dict[str, Any]) -> str:
+    from safe_po.api.stress import stress
+
+    as_json = options.pop("json", False)
+    result = stress(**options)
     return json.dumps(result.to_dict()) if as_json else str(result)
 
 
 def _report(options: dict[str, Any]) -> str:
     from safe_po.report.comparison import compare
 
-    comparison = compare(options["runs"])
+    runs = [each for each in options["runs"] if not is_controller(each)]
+    if controllers := list(filter(is_controller, options["runs"])):
+        from safe_po.api.controllers import beside
+
+        runs += beside(runs, controllers, Path(options["out"]))
+    comparison = compare(runs)
     return f"{comparison}\n\nReport: {comparison.save(options['out']).absolute()}"
 
 

@@ -33,6 +33,11 @@ def add_metric(group: Any, many: bool = False) -> None:
     group.add_argument("--metric", metavar="KEY", help=text, **_repeated(many))
 
 
+def add_vary(group: Any, text: str) -> None:
+    text += ". NAME is an argument of the factory, or obs_noise, action_delay, mass, friction or motor"
+    group.add_argument("--vary", metavar="NAME=LOW:HIGH|A,B,C", help=text, **_repeated(many=True))
+
+
 def add_network(group: Any, many: bool = False) -> None:
     text = "your own torch module for the policy"
     group.add_argument("--network", metavar="FILE.py:NAME", help=text, **one_or_many(many))

@@ -19,6 +19,7 @@ from safe_po.system.errors import InputError, suggest
 from safe_po.system.version import __version__
 
 _RUN_FIELDS = fields_of(RunSettings)
+_RUN_OR_CONTROLLER = "a run's folder, or a controller as file.py:NAME"
 
 Algorithms = dict[str, type[Any]]  # each one's settings, by its name
 
@@ -57,12 +58,13 @@ def parse(argv: Sequence[str], own: Algorithms) -> dict[str, Any]:
     _add_check(commands.add_parser("check", help="try an environment and its costs, without training"))
     _add_resume(commands.add_parser("resume", help="continue a run from its checkpoint, or extend it"))
     _add_sweep(training("sweep", help="train many runs on all cores, and compare them"), own)
-    _add_eval(commands.add_parser("eval", help="judge a run's policy on fresh episodes"))
+    _add_eval(commands.add_parser("eval", help="judge a policy or a controller on fresh episodes"))
+    _add_stress(commands.add_parser("stress", help="judge a policy or a controller across a range of plants"))
     _add_report(
         commands.add_parser("report", help="compare runs: which kept their limits, and at what return")
     )
     _add_video(commands.add_parser("video", help="film a run's policy, with its costly steps marked"))
-    _add_export(commands.add_parser("export", help="write a run's policy as ONNX, with its verdict"))
+    _add_export(commands.add_parser("export", help="write a run's policy as ONNX or C, with its verdict"))
     _add_solve(commands.add_parser("solve", help="a tabular task's exact optimum, and a run's share of it"))
     commands.add_parser("list", help="show the tasks, their limits, and the algorithms")
     _add_setup(commands.add_parser("setup", help="install Safety-Gymnasium, in a Python of its own"))
@@ -121,7 +123,9 @@ def _add_sweep(parser: argparse.ArgumentParser, own: Algorithms) -> None:
 def _add_export(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s RUN [options]"
     parser.add_argument("run", metavar="RUN", help="a folder that training made")
-    parser.add_argument("--out", metavar="FILE.onnx", help="the model (default: one in the run's folder)")
+    parser.add_argument(
+        "--out", metavar="FILE.onnx|FILE.c", help="the model (default: an ONNX file in the run's folder)"
+    )
     parser.add_argument("--overwrite", action="store_true", help="replace a file that --out names")
     parser.add_argument("--float64", action="store_true", help="take and give double precision")
     flags.add_best(parser)
@@ -143,6 +147,7 @@ def _add_training(
         "--constraints", metavar="JSON", type=flags.from_json, help="a list of tables, as in a settings file"
     )
     flags.add_metric(problem, many)
+    flags.add_vary(problem, "keep the limits on every plant in this range")
     run = parser.add_argument_group("run")
     run.add_argument("--config", metavar="FILE", help="settings in TOML, or a run's config.json")
     for field in _RUN_FIELDS.values():
@@ -157,10 +162,12 @@ def _add_training(
     learning = parser.add_argument_group("learning")
     learning.add_argument(
         "--init",
-        metavar="RUN|FILE.py:NAME",
-        help="start from this run's policy, or by imitating this controller",
+        metavar="RUN|FILE.py:NAME|LOG",
+        help="start from this run's policy, or by imitating this controller or these logged episodes",
         **values,
     )
+    text = "logged episodes to learn from beside the live ones: a CSV table or a Minari dataset"
+    learning.add_argument("--data", metavar="LOG", help=text, **values)
     flags.add_network(learning, many)
     learning.add_argument(
         "--scaling",
@@ -197,13 +204,42 @@ def _add_training(
 
 def _add_eval(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "Whatever is not given is the run's own. Nothing is written without --save."
-    parser.add_argument("--episodes", metavar="N", help="how many to play, or auto (default: 100)")
+    parser.add_argument(
+        "--episodes", metavar="N", help="how many to play, or auto (default: 100, and auto for a controller)"
+    )
     parser.add_argument(
         "--save", action="store_true", help="keep the result in the run, for report and export"
     )
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
+    parser.add_argument(
+        "--trace", metavar="FILE.csv", help="write every step, as the table that --data reads"
+    )
+    parser.add_argument("--out", metavar="RUN", help="keep a controller's verdict in this folder, as a run")
+    parser.add_argument(
+        "--config", metavar="RUN", help="judge a controller on this run's problem and episodes"
+    )
+    parser.add_argument("--overwrite", action="store_true", help="replace what --trace or --out names")
     flags.add_setting(parser, _RUN_FIELDS["workers"])
     flags.add_metric(_add_replay(parser, ["limit", "chance", "tail", "discount", "worst"]))
+
+
+def _add_stress(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s RUN|FILE.py:CONTROLLER --vary NAME=LOW:HIGH [options]"
+    parser.epilog = "Whatever is not given is the run's own. After a stop, the same command goes on."
+    parser.add_argument("run", metavar="RUN", help=_RUN_OR_CONTROLLER)
+    flags.add_vary(parser, "what may differ between plants (default: the range that the run was trained for)")
+    parser.add_argument("--plants", metavar="N", help="how many to spread evenly over it (default: 256)")
+    parser.add_argument(
+        "--seed", metavar="N", help="decides the plants and the episodes (default: the run's)"
+    )
+    parser.add_argument("--json", action="store_true", help="print the result as JSON")
+    parser.add_argument("--out", metavar="RUN", help="keep a controller's results in this folder")
+    parser.add_argument("--overwrite", action="store_true", help="replace a run that --out holds")
+    for name in ("workers", "max_episode_steps"):
+        flags.add_setting(parser, _RUN_FIELDS[name])
+    flags.add_ray(parser, "play")
+    flags.add_network(parser)
+    flags.add_problem(parser, ["limit", "chance", "tail", "discount", "worst"])
 
 
 def _add_video(parser: argparse.ArgumentParser) -> None:
@@ -224,8 +260,13 @@ def _add_solve(parser: argparse.ArgumentParser) -> None:
 
 
 def _add_replay(parser: argparse.ArgumentParser, per_cost: list[str]) -> Any:
-    parser.usage = "%(prog)s RUN [options]"
-    parser.add_argument("run", metavar="RUN", help="a folder that training made")
+    parser.usage = "%(prog)s RUN|FILE.py:CONTROLLER [options]"
+    parser.add_argument("run", metavar="RUN", help=_RUN_OR_CONTROLLER)
+    parser.add_argument(
+        "--episode", metavar="SEED|worst", help="play only this episode of an evaluation again"
+    )
+    text = "set a parameter that `stress` can vary; repeat for more"
+    parser.add_argument("--plant", metavar="NAME=VALUE", action="append", help=text)
     parser.add_argument("--deterministic", action="store_true", help="take the mean action, not a sample")
     flags.add_best(parser)
     parser.add_argument("--seed", metavar="N", help="decides the episodes (default: the run's)")
@@ -235,9 +276,12 @@ def _add_replay(parser: argparse.ArgumentParser, per_cost: list[str]) -> Any:
 
 
 def _add_report(parser: argparse.ArgumentParser) -> None:
-    parser.epilog = "OmniSafe's and SafePO's run folders are read too. Nothing that a run names is imported."
+    parser.epilog = "OmniSafe's and SafePO's run folders are read too. Nothing that a run names is imported, "
+    parser.epilog += (
+        "unless a controller is given as file.py:NAME. It is then judged on the first run's problem."
+    )
     parser.add_argument(
-        "runs", nargs="+", metavar="RUN_OR_PARENT", help="runs, or folders with runs under them"
+        "runs", nargs="+", metavar="RUN_OR_PARENT", help="runs, folders with runs under them, or controllers"
     )
     parser.add_argument(
         "--out", metavar="DIR", default="report", help="the report's folder (default: report)"
@@ -255,7 +299,7 @@ def _add_setup(parser: argparse.ArgumentParser) -> None:
 
 
 _COMMON = (
-    *("algo", "env", "env_arg", "cost", "limit", "margin", "steps", "seed", "seeds", "workers"),
+    *("algo", "env", "env_arg", "cost", "limit", "vary", "margin", "steps", "seed", "seeds", "workers"),
     *("config", "out", "resume", "dry_run", "help", "help_all"),
 )
 

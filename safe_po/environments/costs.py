@@ -10,8 +10,8 @@ import numpy as np
 
 from safe_po.environments.batch_costs import batch_step, is_batch_cost
 from safe_po.environments.infos import per_env
-from safe_po.environments.spaces import observation_layout
 from safe_po.ops import Array
+from safe_po.policies.layout import Layout
 from safe_po.settings.constraints import OWN_COST, CostSpec
 from safe_po.system import references
 from safe_po.system.errors import InputError, suggest, user_code_error
@@ -29,7 +29,7 @@ class CostMeter:
     def __init__(
         self,
         specs: Sequence[CostSpec],
-        observation_space: Any,
+        layout: Layout,
         physics: Callable[[int], tuple[Any, Any, float | None]],
         numbers: Sequence[int],
         probed: bool = True,
@@ -40,7 +40,7 @@ class CostMeter:
         Unless each step is measured before the next is taken, which is `stepwise`, none shows its physics.
         """
         self._physics, self._numbers = physics, numbers
-        self._layout, self._names = observation_layout(observation_space), [spec.name for spec in specs]
+        self._layout, self._names = layout, [spec.name for spec in specs]
         self._functions = {
             column: references.load(spec.cost) if isinstance(spec.cost, str) else spec.cost
             for column, spec in enumerate(specs)
@@ -86,6 +86,16 @@ class CostMeter:
         if self._functions:
             self._from_functions(costs, list(self._functions), active, t, obs, actions, outcome, truncated)
         return costs
+
+    def measure_episode(self, obs: Array, actions: Array, outcome: Outcome) -> Array:
+        """The costs of one whole episode of the first environment, which is over already."""
+        rows, costs = np.arange(len(obs)), []
+        for t in np.split(
+            rows, len(rows) if self._of_batches else 1
+        ):  # a batch has one row for an environment
+            step = outcome._replace(**{name: getattr(outcome, name)[t] for name in Outcome._fields[:5]})
+            costs.append(self.measure(0 * t, t, obs[t], actions[t], step, step.truncated))
+        return np.concatenate(costs)
 
     def try_out(
         self, columns: list[int], active: Array, t: Array, obs: Array, actions: Array, outcome: Outcome

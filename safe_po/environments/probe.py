@@ -105,7 +105,10 @@ def probe(
             seeding: Seeding = "followed"
             if isinstance(envs, GymnasiumEnvs) and is_users:  # first, while they are fresh
                 seeding = Trial(
-                    envs, guard, CostMeter([], envs.observation_space, envs.physics, [0]), []
+                    envs,
+                    guard,
+                    CostMeter([], observation_layout(envs.observation_space), envs.physics, [0]),
+                    [],
                 ).seeding()
             facts = _first_look(env, envs, guard, seeding)
             costs, guard = costs_for(facts), ActionFilter(envs, numbers, env, facts.has_masks)
@@ -154,7 +157,7 @@ def _first_look(env: EnvSpec, envs: Envs, guard: ActionFilter, seeding: Seeding)
 def _try_single(
     facts: EnvFacts, env: EnvSpec, envs: Envs, guard: ActionFilter, costs: list[CostSpec], in_full: bool
 ) -> EnvFacts:
-    meter = CostMeter(costs, envs.observation_space, envs.physics, [0], probed=False)
+    meter = CostMeter(costs, facts.observations, envs.physics, [0], probed=False)
     if not isinstance(envs, GymnasiumEnvs) or env.provider == catalogue.PROVIDER:
         Trial(envs, guard, meter, roots=[]).play(0)
         return replace(facts, kind="a built-in task" if env.task_name else "a Safety-Gymnasium task")

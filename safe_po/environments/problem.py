@@ -20,6 +20,7 @@ class Problem:
     metrics: tuple[str, ...]
     critic_info: dict[str, int] = field(default_factory=dict)  # how many numbers each key holds
     has_fixed_length_rollouts: bool = False  # in training, where whole episodes would be too large a batch
+    has_plants: bool = False  # requests may give each environment other parameters
 
     def sources(self, network: Any) -> dict[str, Sources]:
         """The user's files that a verdict rests on, by what they make."""

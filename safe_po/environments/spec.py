@@ -122,6 +122,20 @@ class EnvSpec:
     def _is_instance(self) -> bool:
         return isinstance(self.source, gymnasium.Env) or bool(adapter_for(self.source))
 
+    def parameters(self) -> tuple[dict[str, Any], bool]:
+        """The arguments that its factory names, with their defaults, and whether it takes any others."""
+        if self.task_name or self._is_instance:
+            return dict(TASKS[self.task_name].arguments if self.task_name else {}), False
+        if self.provider == catalogue.PROVIDER:
+            return {}, True
+        is_registered = isinstance(self.source, Registration) or self.provider == "gymnasium"
+        source = (
+            references.load(self.source)
+            if isinstance(self.source, str) and not is_registered
+            else self.source
+        )
+        return _parameters(self._registration() if is_registered else source)
+
     def require_known(self) -> None:
         """Refuse a misspelt name, without making the environment."""
         if self.provider == catalogue.PROVIDER:
@@ -258,14 +272,25 @@ def _safety_gymnasium_factory(name: str) -> Any:
 
 def _takes_index(maker: Any) -> bool:
     """Whether it names that parameter, and has been given no value for it."""
-    bound = getattr(maker, "keywords", {})  # a partial's
+    bound = maker.kwargs if isinstance(maker, Registration) else getattr(maker, "keywords", {})  # a partial's
+    return _ENV_INDEX in _parameters(maker)[0] and _ENV_INDEX not in bound
+
+
+def _parameters(maker: Any) -> tuple[dict[str, Any], bool]:
+    bound = {}
     if isinstance(maker, Registration):
         bound, maker = maker.kwargs, maker.entry_point
         maker = load_env_creator(maker) if isinstance(maker, str) else maker
     try:
-        return _ENV_INDEX in inspect.signature(maker).parameters and _ENV_INDEX not in bound
+        found = inspect.signature(maker).parameters.values()
     except (TypeError, ValueError):
-        return False
+        return {}, True
+    named = {
+        each.name: each.default
+        for each in found
+        if each.kind in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY)
+    }
+    return named | bound, any(each.kind is each.VAR_KEYWORD for each in found)
 
 
 def _refuse_lookalike(env: Any) -> None:

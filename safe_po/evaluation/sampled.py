@@ -32,25 +32,31 @@ def play_out(scorecards: Sequence[Scorecard], actor: Actor, collect: Collect, di
     """
     problem = scorecards[0].problem
     if problem.facts.num_envs:
-        _fill(scorecards, actor, collect, display)
+        _fill(scorecards, actor, collect, display, by_seed=False)
         return
-    if problem.facts.seeding == "followed" and scorecards[0].round_size > 1:
+    by_seed = problem.facts.seeding == "followed"
+    if by_seed and scorecards[0].round_size > 1:
         rounds, episodes = (
-            _fill(scorecards, actor, collect, display),
+            _fill(scorecards, actor, collect, display, by_seed=True),
             max(each.episodes for each in scorecards),
         )
         if problem.has_only_built_in_costs or _follows_seeds(rounds, collect, episodes):
             return
+        by_seed = False
         display.say(
             f"{problem.env.name} or a cost does not follow its seed, so one environment plays them all."
         )
     for scorecard in scorecards:
         scorecard.round_size = 1
         scorecard.clear()
-    _fill(scorecards, actor, collect, display)
+    _fill(scorecards, actor, collect, display, by_seed)
 
 
-def _fill(scorecards: Sequence[Scorecard], actor: Actor, collect: Collect, display: Display) -> list[_Round]:
+def _fill(
+    scorecards: Sequence[Scorecard], actor: Actor, collect: Collect, display: Display, by_seed: bool
+) -> list[_Round]:
+    """`by_seed` says that each episode follows from its own seed."""
+
     def play_round(scorecard: Scorecard) -> _Round:
         """One episode in each environment, since taking those that finish first would favour short ones."""
         first, began = scorecard.episodes, time.monotonic()
@@ -59,10 +65,10 @@ def _fill(scorecards: Sequence[Scorecard], actor: Actor, collect: Collect, displ
             (scorecard.seed, Stream.EVALUATION, first),
             min(scorecard.round_size, scorecard.wanted - first),
             deterministic=scorecard.deterministic,
-            keeps_steps=False,
+            keeps_steps=scorecard.keeps_steps,
             first_env=first,
         )
-        scorecard.add(played := collect(request), time.monotonic() - began)
+        scorecard.add(played := collect(request), time.monotonic() - began, request if by_seed else None)
         return _Round(request, played.signals[:, 1:].sum(), _digest(played), _digest(played, 1))
 
     _tell_how_long(scorecards[0], display)

@@ -17,14 +17,17 @@ from safe_po.ops import Array
 from safe_po.ops.limits import Limit
 from safe_po.ops.verdict import RISK, Draws, mean_interval, share_interval
 from safe_po.ops.violations import longest_stretches
+from safe_po.rollout.episode_seeds import episode_seeds
+from safe_po.rollout.logs import MAX_NUMBERS
+from safe_po.rollout.request import Request
 from safe_po.rollout.rollout import Rollout
 from safe_po.runs.results import ConstraintResult, Evaluation, MetricResult, ReturnResult, doubted, withheld
 from safe_po.settings.functions import mark_of, name_of
-from safe_po.system.errors import SafePOError
+from safe_po.system.errors import InputError, SafePOError
 
 
 class Scorecard:
-    """Keeps each episode's totals, and none of its steps."""
+    """Keeps each episode's totals."""
 
     def __init__(
         self,
@@ -39,6 +42,7 @@ class Scorecard:
         self.problem, self.seed, self.deterministic = problem, seed, deterministic
         self._worst, self._planned, self.round_size = worst, looks, round_size
         self._worst_rounds: dict[str, float] = {}
+        self.keeps_steps = False  # in `played`, for a trace
         self.clear()
 
     @classmethod
@@ -70,9 +74,10 @@ class Scorecard:
 
     def clear(self) -> None:
         self._looks, self._totals = list(self._planned), list[tuple[Array, ...]]()
+        self._seeds: list[int] = []
         self._stretches = np.zeros(len(self.problem.costs), dtype=int)
         self._settled: dict[str, float] | None = None  # the worst episodes with which it last chose to stop
-        self.episodes, self._steps, self._seconds = 0, 0, 0.0
+        self.episodes, self._steps, self._seconds, self.played = 0, 0, 0.0, list[Rollout]()
 
     @property
     def wanted(self) -> int:
@@ -90,14 +95,20 @@ class Scorecard:
         each = facts.seconds_per_step * (facts.horizon or 0) / (self.round_size if facts.num_envs else 1)
         return (episodes - self.episodes) * (self._seconds / self.episodes if self.episodes else each)
 
-    def add(self, played: Rollout, seconds: float = math.inf) -> None:
-        """Take in one round, which took so long."""
+    def add(self, played: Rollout, seconds: float = math.inf, request: Request | None = None) -> None:
+        """Take in one round, which took so long. With its `request`, its episodes can be played again."""
+        self._seeds += episode_seeds(request, played.owners) if request else []
         discounted = played.episode_costs([cost.discount for cost in self.problem.costs])
         stretches = longest_stretches(played.signals[:, 1:], played.t)
         rounds = np.full(len(played.lengths), len(self._totals))
         self._totals.append(
             (played.returns(), discounted, played.episode_costs(), played.lengths, played.metrics, rounds)
         )
+        self.played += [played] * self.keeps_steps
+        if self.keeps_steps and self._steps * played.obs.shape[1] > MAX_NUMBERS:
+            raise InputError(
+                f"A trace may have {MAX_NUMBERS:,} numbers, and this one has more. Give fewer --episodes."
+            )
         self._stretches = np.maximum(self._stretches, stretches)
         self.episodes += len(played.lengths) + len(played.diverged_lengths)
         self._steps, self._seconds = self._steps + played.steps, self._seconds + seconds
@@ -142,6 +153,7 @@ class Scorecard:
                 for name, values in reported(self.problem.metrics, metrics).items()
             },
             lengths=lengths.tolist(),
+            seeds=self._seeds or None,
             round_size=self.round_size,
             draws=evidence.draws.groups.tolist() if evidence.draws else None,
             draws_are_whole=bool(evidence.draws and evidence.draws.are_whole),

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from safe_po.settings.constraints import PER_COST_OPTIONS, as_list, split_name
 from safe_po.settings.environment import env_argument
 from safe_po.settings.fields import Options, flag
+from safe_po.settings.ranges import read_ranges
 from safe_po.system.errors import InputError
 
 # A list of these is one value.
@@ -26,7 +27,9 @@ def axes_of(options: Options, sequences: Collection[str] = ()) -> list[Axis]:
             given = list(given[:1_000_000])  # far past what a sweep takes, and so refused
         elif hasattr(given, "tolist") and key != "scaling":  # whose array is one sample of observations
             given = given.tolist()
-        if key in TOGETHER:
+        if key == "vary":  # its ranges hold together
+            axes.append(Axis(key, None, [{each.name: each.stored for each in read_ranges(given)} or "none"]))
+        elif key in TOGETHER:
             axes.append(Axis(key, None, [as_list(given)]))
         elif key == "env_arg" or key in PER_COST_OPTIONS:
             axes += [Axis(key, name, values) for name, values in _by_name(key, given).items()]

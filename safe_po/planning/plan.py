@@ -17,6 +17,7 @@ from safe_po.settings.constraints import CostSpec
 from safe_po.settings.environment import stored_arguments
 from safe_po.settings.fields import Options, field_names, values_of
 from safe_po.settings.functions import stored_code
+from safe_po.settings.ranges import Range
 from safe_po.settings.rules import RuleSettings
 from safe_po.settings.settings_file import FORMAT_VERSION
 from safe_po.system import references
@@ -31,6 +32,7 @@ class Plan:
     algo: AlgorithmChoice
     problem: Problem
     start: Start
+    ranges: tuple[Range, ...]  # of the plants to train for
     run: RunSettings
     learning: LearningSettings
     state: StateSettings
@@ -51,6 +53,10 @@ class Plan:
     @property
     def is_auto(self) -> bool:
         return self.algo.name == AUTO and not self.algo.own
+
+    @property
+    def is_off_policy(self) -> bool:
+        return self.algo.is_off_policy
 
     @property
     def may_play_trials(self) -> bool:
@@ -93,6 +99,7 @@ class Plan:
             "constraints": constraints,
             "metric": list(self.problem.metrics),
             "shield": shield,
+            "vary": {each.name: each.stored for each in self.ranges} or None,
             **start,
             **asdict(replace(self.run, workers=self.workers)),
             **asdict(self.learning),

@@ -6,11 +6,13 @@ A flag beats the file, which beats the run that is being continued, which beats 
 import warnings
 from collections import ChainMap, Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any, TypeVar
 
 from safe_po.planning.axes import axes_of
-from safe_po.settings.algorithms import ALGORITHMS
+from safe_po.settings.algorithms import ALGORITHMS, CPOSettings, SACLagSettings
 from safe_po.settings.choice import AlgorithmChoice, choose_algorithm, is_own_algorithm
 from safe_po.settings.common import LearningSettings
 from safe_po.settings.constraints import (
@@ -30,7 +32,7 @@ from safe_po.settings.environment import (
     same_environment,
     stored_arguments,
 )
-from safe_po.settings.fields import Options, build, checked, field_names, flag, textbook_values
+from safe_po.settings.fields import Options, build, checked, field_names, flag, none_if_named, textbook_values
 from safe_po.settings.functions import choose_shield
 from safe_po.settings.names import RECORDS, option_names, require_free_names, unknown_option
 from safe_po.settings.rules import RuleSettings
@@ -40,6 +42,8 @@ from safe_po.system import paths
 from safe_po.system.errors import InputError, SafePOWarning
 
 T = TypeVar("T")
+_OF_CPO = set(field_names(CPOSettings)) - set(field_names(SACLagSettings))
+_OF_ON_POLICY = {"gae_lambda", "cost_gae_lambda", "critic", "critic_epochs", "critic_minibatch"}
 
 
 class Resolver:
@@ -54,6 +58,9 @@ class Resolver:
         self.file, self.continued = dict(file or {}), dict(continued or {})
         self.values = ChainMap(self.flags, self.file, self.continued)
         self._layers = [self.continued, self.file, self.flags]  # what was stated, weakest first
+        self._configs = [
+            layer for layer in (self.continued, self.file) if "format_version" in layer
+        ]  # of runs
         # Of a stored run whose environment is the one named, since one name can mean several.
         stored = (
             layer for layer in (self.file, self.continued) if layer.get("env") == self.values.get("env")
@@ -78,19 +85,52 @@ class Resolver:
         """Choose it, refuse the options that it does not take, and give --textbook its meaning."""
         algo = choose_algorithm(self.values.get("algo"))
         require_free_names(algo)
-        known = option_names(algo.settings)
+        known = option_names(*algo.possible_settings)
         published = (
             textbook_values(LearningSettings) | textbook_values(algo.settings) | textbook_values(RuleSettings)
         )
         for layer in self._layers:
-            if "format_version" in layer and layer is not self.flags:
-                _keep_what_applies(layer, known)
-            for key in layer:
-                if key not in known:
-                    raise unknown_option(key, algo)
+            self._require_known(layer, known, algo)
             if checked("--textbook", bool, layer.get("textbook", False)) and not self.continued:
                 layer.update(published | layer)
         return algo
+
+    def settle_kind(self, algo: AlgorithmChoice, has_few_steps: bool) -> AlgorithmChoice:
+        """Decide whether `auto` learns off-policy. A setting of one kind decides, or else the steps do."""
+        stated = {
+            key for key, value in ChainMap(*self._layers[::-1]).items() if none_if_named(value) is not None
+        }
+        of_on_policy = _OF_ON_POLICY.intersection(chain(*filter(self._is_users, self._layers)))
+        if algo.possible_settings[1:]:
+            is_free = not (of_on_policy or stated & _OF_CPO)
+            if stated & {"data", "n_step", "updates_per_step"} or (is_free and has_few_steps):
+                algo = replace(algo, settings=SACLagSettings)
+            for layer in self._layers:
+                self._require_known(layer, option_names(algo.settings), algo)
+        if algo.is_off_policy:
+            if self.checked("textbook", bool, False):
+                raise InputError(
+                    f"{algo.name} combines several papers, so it has no --textbook. Leave it out."
+                )
+            for key in sorted(of_on_policy):
+                raise InputError(f"{flag(key)} is a setting of the on-policy algorithms only. Leave it out.")
+        elif "data" in stated:
+            raise InputError(
+                f"{algo.name} learns only from its own steps, so it takes no --data. Use --algo sac-lag, or "
+                "imitate the log with --init."
+            )
+        return algo
+
+    def _is_users(self, layer: Options) -> bool:
+        """And not a run's config.json, which states every setting."""
+        return all(layer is not config for config in self._configs)
+
+    def _require_known(self, layer: Options, known: list[str], algo: AlgorithmChoice) -> None:
+        if not self._is_users(layer):
+            _keep_what_applies(layer, known)
+        for key in layer:
+            if key not in known:
+                raise unknown_option(key, algo)
 
     def algorithm_settings(self, algo: AlgorithmChoice) -> Any:
         return algo.build_settings(ChainMap(*self._layers[::-1]), defaults=self.values)

@@ -70,14 +70,13 @@ def _plan_continued(folder: Path, stored: Options, options: Options, facts: EnvF
     has_checkpoint = (folder / files.CHECKPOINT).exists()
     # The machine may be another one now, and the run that this one started from may be gone.
     workers = None if options.get("ray") else min(stored.get("workers") or cpu_count(), cpu_count())
-    continued = stored | {"workers": workers} | ({"init": None} if has_checkpoint else {})
+    continued = stored | {"workers": workers} | ({"init": None, "data": None} if has_checkpoint else {})
     plan = make_plan(options | {"out": folder}, facts, continued)
     plan = replace(plan, run=replace(plan.run, steps=max(plan.run.steps, stored["steps"])))
     fresh = json.loads(json.dumps(plan.config()))
-    init = Resolver(options).values.get("init")
-    _require_same_settings(
-        folder, stored, fresh | {"init": _stored_init(init) if init else stored.get("init")}
-    )
+    starts = {key: Resolver(options).values.get(key) for key in ("init", "data")}
+    starts = {key: _stored_init(given) if given else stored.get(key) for key, given in starts.items()}
+    _require_same_settings(folder, stored, fresh | starts)
     config = stored | {key: fresh[key] for key in (*_MAY_CHANGE, "format_version", "sources")}
     if _has_other_code(stored, fresh):
         config["earlier_code"] = code_digest(stored["sources"])[:8]  # reports keep it apart by this
@@ -143,8 +142,9 @@ def _may_be_one(stored: Any, given: Any) -> bool:
 def _by_flag(config: Options) -> dict[str, Any]:
     settings = {key: value for key, value in config.items() if key not in (*_MAY_CHANGE, *RECORDS)}
     settings["algo"] = config.get("algo_name") or config["algo"]
-    init = config.get("init")
-    settings["init"] = _wherever(init) if is_controller(init) else init and os.path.realpath(init)
+    for key in ("init", "data"):
+        start = config.get(key)
+        settings[key] = _wherever(start) if is_controller(start) else start and os.path.realpath(start)
     constraints = settings.pop("constraints")
     labelled = {flag(key): _wherever(value) if key in _CODE else value for key, value in settings.items()}
     for each in constraints:

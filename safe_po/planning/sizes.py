@@ -5,6 +5,7 @@ import warnings
 from typing import Any
 
 from safe_po.environments.probe import EnvFacts
+from safe_po.policies.heads import Continuous
 from safe_po.settings.common import MAX_BATCH, MAX_SEPARATE_ENVS
 from safe_po.system.errors import InputError, SafePOWarning
 from safe_po.system.processes import free_memory
@@ -13,6 +14,9 @@ _FEW_ENVS = 16
 _EPISODES_EACH = 4
 _FEWEST_STEPS_EACH = 8
 _UPDATES = 60
+MAX_REPLAY_BYTES = 16_000_000_000
+_FEW_STEPS, _MOST_TIMES = 100_000, 3  # for each dimension of the action, up to so many
+_OFF_POLICY_BATCHES, _FEWEST_OFF_POLICY = 200, 100
 _DRAWN_PER_DIMENSION = 0.25  # of a batch
 _FEWEST_DRAWN = 8000
 _BYTES_PER_NUMBER = 50  # of an observation in a batch, which is joined, sorted and scaled in copies
@@ -35,6 +39,39 @@ def sized_defaults(
         # Each update can lower the noise only a little.
         "final_log_std": -round(min(max(1.5 + 0.016 * steps / batch_size, 2.2), 3.5), 2),
         "log_std": round(-0.3 - 0.3 * math.log(facts.head.dimensions), 2),
+    }
+
+
+def suits_off_policy(steps: int, facts: EnvFacts) -> bool:
+    """Whether the steps are so few that `auto` learns off-policy. More actions need more steps."""
+    is_small = (facts.num_envs or 0) <= _FEW_ENVS  # a large simulator is fast, and soon has the steps
+    fits = _BYTES_PER_NUMBER * steps * facts.observations.size < MAX_REPLAY_BYTES / 4
+    return is_small and fits and steps <= _FEW_STEPS * min(facts.head.dimensions, _MOST_TIMES)
+
+
+def require_replay_memory(steps: int, numbers: int) -> None:
+    """`numbers` counts a step's inputs, actions and costs."""
+    needed, most = _BYTES_PER_NUMBER * steps * (numbers + 4), min(MAX_REPLAY_BYTES, free_memory())
+    if needed > most:
+        raise InputError(
+            f"Learning from all {steps:,} steps needs about {needed / 1e9:.1f} GB of memory, and the limit "
+            f"here is {most / 1e9:.1f} GB. Give fewer --steps, or use an on-policy algorithm such as cpo."
+        )
+
+
+def off_policy_defaults(steps: int, batch_size: int | None, facts: EnvFacts) -> dict[str, Any]:
+    """The policy changes only between batches, so they are small."""
+    batch_size = batch_size or min(
+        max(steps // _OFF_POLICY_BATCHES, _FEWEST_OFF_POLICY, smallest_batch(facts)), MAX_BATCH
+    )
+    return {
+        "batch_size": batch_size,
+        "num_envs": facts.num_envs or min(max(batch_size // (facts.horizon or batch_size), 1), _FEW_ENVS),
+        "hidden": (128, 128),
+        "squash": isinstance(facts.head, Continuous) and bool(facts.head.bounded.all()),
+        "log_std": -0.7,
+        "final_log_std": -3.0,
+        "critic_lr": 1e-3,
     }
 
 

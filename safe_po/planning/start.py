@@ -1,26 +1,34 @@
 """Which policy a run starts from: its kind, its network, its scaling, and any earlier run's weights."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from safe_po.environments.probe import EnvFacts
+from safe_po.environments.problem import Problem
 from safe_po.planning.first_scaling import ScalingChoice, choose_scaling
 from safe_po.policies.actor import Actor, Layers
 from safe_po.policies.heads import Continuous, Head
 from safe_po.policies.memory import Memory
 from safe_po.policies.scaling import Scaling
 from safe_po.policies.stored_weights import network_needed
+from safe_po.rollout.logs import as_rollout, log_path
+from safe_po.rollout.rollout import Rollout
 from safe_po.runs.run import Run
 from safe_po.settings.common import LearningSettings
 from safe_po.settings.constraints import NOT_STORED
-from safe_po.settings.fields import checked
+from safe_po.settings.fields import checked, none_if_named
 from safe_po.settings.functions import is_controller, stored_code
 from safe_po.system import paths, references
 from safe_po.system.errors import InputError
+
+
+class Log(NamedTuple):
+    path: Path
+    episodes: Rollout
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,12 +39,16 @@ class Start:
     scaling: ScalingChoice
     init: Run | None
     controller: Any  # a function to imitate, or a reference to one
+    imitated: Log | None = None  # the log that --init names
+    data: Log | None = None
     mean: list[float] | None = None  # the built-in network's first output, if that is not zero
 
     @property
     def is_blank(self) -> bool:
         """Whether the first policy is ours to choose."""
-        return self.init is None and self.controller is None and self.network is None
+        return all(
+            each is None for each in (self.init, self.controller, self.network, self.imitated, self.data)
+        )
 
     @property
     def earlier_scaling(self) -> Scaling | None:
@@ -45,19 +57,24 @@ class Start:
         return self.memory.converted(earlier.network.scaling, earlier.memory) if earlier else None
 
     def config(self) -> dict[str, Any]:
+        init = self.init or self.imitated
         return {
             "network": stored_code(self.network),
             "scaling": self.scaling.stored,
-            "init": str(paths.at_home(self.init.path)) if self.init else stored_code(self.controller),
+            "init": str(paths.at_home(init.path)) if init else stored_code(self.controller),
+            "data": self.data and str(paths.at_home(self.data.path)),
         }
 
 
 def open_init(given: Any) -> tuple[Run | None, Any]:
-    """The run or the controller that --init names."""
+    """The run or the controller that --init names. For a log, neither."""
     if given is None or isinstance(given, Run):
         return given, None
+    if log_path(given):
+        return None, None
     if not is_controller(given):
-        return Run(paths.here(checked("--init", Path, given))), None
+        (run := Run(paths.here(checked("--init", Path, given))))._require_policy()
+        return run, None
     if given == NOT_STORED:
         raise InputError(
             "That run's controller was a lambda, a closure or in __main__, which a run cannot store. "
@@ -66,6 +83,27 @@ def open_init(given: Any) -> tuple[Run | None, Any]:
     if isinstance(given, str):
         references.load(given)
     return None, references.from_anywhere(given)
+
+
+def data_path(given: Any) -> Path | None:
+    if (path := log_path(given)) is None and none_if_named(given) is not None:
+        raise InputError(
+            f"--data cannot be {str(given)!r}. Name a .csv file, or the folder of a Minari dataset."
+        )
+    return path
+
+
+def with_logs(start: Start, problem: Problem, imitated: Path | None, data: Path | None) -> Start:
+    """Read them now, so that a fault in one is found before anything is trained."""
+    logs: dict[Path | None, Log] = {}
+    for path in filter(None, dict.fromkeys((imitated, data))):
+        # Imported only now, since pandas is slow to import.
+        from safe_po.rollout.log_minari import read_dataset
+        from safe_po.rollout.log_table import read_table
+
+        episodes = (read_dataset if path.is_dir() else read_table)(path, problem)
+        logs[path] = Log(path, as_rollout(episodes, problem, start.head, start.memory))
+    return replace(start, imitated=logs.get(imitated), data=logs.get(data))
 
 
 def inherited_settings(init: Run | None) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from safe_po.environments.plants import require_plants
 from safe_po.environments.probe import EnvFacts, probe
 from safe_po.environments.problem import Problem
 from safe_po.environments.spec import EnvSpec
@@ -17,14 +18,18 @@ from safe_po.planning.policy_state import choose_memory, critic_sizes
 from safe_po.planning.resolver import Resolver
 from safe_po.planning.sizes import (
     needs_fixed_length,
+    off_policy_defaults,
     require_memory,
     require_num_envs,
+    require_replay_memory,
     sized_defaults,
     smallest_batch,
+    suits_off_policy,
     warn_of_few_episodes,
 )
-from safe_po.planning.start import choose_start, inherited_settings, open_init
+from safe_po.planning.start import choose_start, data_path, inherited_settings, open_init, with_logs
 from safe_po.policies.memory import NO_MEMORY, Memory
+from safe_po.rollout.logs import log_path
 from safe_po.rollout.workers import worker_count
 from safe_po.runs import files
 from safe_po.settings.algorithms import OF_EVERY_EPISODE
@@ -33,14 +38,20 @@ from safe_po.settings.common import LearningSettings, RunSettings, StateSettings
 from safe_po.settings.constraints import CostSpec
 from safe_po.settings.fields import Options
 from safe_po.settings.presets import FROM_A_CONTROLLER, PRESETS
+from safe_po.settings.ranges import read_ranges
 from safe_po.settings.rules import OVERRULED_BY, RuleSettings
 from safe_po.system import references
 from safe_po.system.errors import InputError, SafePOWarning
 
 
-def make_plan(options: Options, facts: EnvFacts | None = None, continued: Options | None = None) -> Plan:
+def make_plan(
+    options: Options,
+    facts: EnvFacts | None = None,
+    continued: Options | None = None,
+    file: Options | None = None,
+) -> Plan:
     """`facts` are given for an environment that cannot be opened from here."""
-    resolver = Resolver(options, continued=continued)
+    resolver = Resolver(options, continued=continued, file=file)
     values, file_hashes = resolver.values, resolver.file.get("files", {})
     algo = resolver.settle_algorithm()
     if values.get("env") is None:
@@ -49,10 +60,13 @@ def make_plan(options: Options, facts: EnvFacts | None = None, continued: Option
     env = EnvSpec.of(values["env"], resolver.env_arguments(), run.max_episode_steps, resolver.provider)
 
     init, controller = open_init((continued or values).get("init"))
+    imitated, data = log_path((continued or values).get("init")), data_path((continued or values).get("data"))
     # Beside --config, a flag's --init brings its own noise and widths, not those that the file started from.
     resolver.add_defaults(inherited_settings(init), over_the_file="init" in resolver.flags and not continued)
     preset = PRESETS.get(env.task_name or "", {}) if run.presets else {}
-    resolver.add_defaults(preset := preset | (FROM_A_CONTROLLER if controller else {}))
+    resolver.add_defaults(
+        preset := preset | (FROM_A_CONTROLLER if controller or imitated or (data and not init) else {})
+    )
     if is_external := facts is not None:  # it may be hardware
         resolver.add_defaults({"hurry": True})
     state = resolver.build(StateSettings)
@@ -70,6 +84,11 @@ def make_plan(options: Options, facts: EnvFacts | None = None, continued: Option
         costs = costs_for(facts := replace(facts, horizon=run.max_episode_steps))
     else:
         facts, costs = probe(env, resolver.build(LearningSettings).num_envs, costs_for)
+    algo = resolver.settle_kind(algo, suits_off_policy(run.steps, facts) and not run.textbook)
+    if algo.is_off_policy and run.presets and env.task_name in PRESETS:  # they suit on-policy learners alone
+        return make_plan(options | {"presets": False}, None, continued)
+    if algo.is_off_policy:
+        resolver.add_defaults(off_policy_defaults(run.steps, batch_size, facts))
     resolver.add_defaults(
         sized_defaults(run.steps, batch_size, facts, state.action_repeat, bool(env.task_name))
     )
@@ -83,22 +102,38 @@ def make_plan(options: Options, facts: EnvFacts | None = None, continued: Option
     start = choose_start(
         values, learning, facts, choose_memory(state, facts, costs, earlier), init, controller
     )
+    if ranges := read_ranges(values.get("vary")):
+        if is_external or imitated or data:
+            raise InputError("--vary needs a simulator, and takes no log and no Agent. Leave it out.")
+        if all(cost.limit is None for cost in costs):
+            raise InputError("--vary keeps limits across a range, and no cost has one. Give a --limit.")
+        require_plants(ranges, env, facts)
     shown = critic_sizes(state.critic_info, facts)
     in_use = [algo.stored, env.source, env.shield, start.network, controller, *(cost.cost for cost in costs)]
     references.warn_of_changes(file_hashes, in_use)
+    problem = Problem(
+        env=env,
+        facts=facts,
+        costs=costs,
+        metrics=resolver.metrics(),
+        critic_info=shown,
+        has_fixed_length_rollouts=is_fixed,
+        has_plants=bool(ranges),
+    )
+    start = with_logs(start, problem, imitated, data)
+    if algo.is_off_policy:
+        inputs = start.memory.input_size(facts.observations.size, start.head) + sum(shown.values())
+        logged = start.data or start.imitated
+        require_replay_memory(
+            run.steps + (logged.episodes.steps if logged else 0), inputs + start.head.layout.size + len(costs)
+        )
     stamp = f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"  # jobs often start in the same second
     name = re.sub(r"[^\w.-]", "", f"{algo.name}-{env.name}-seed{run.seed}-{stamp}")
     return Plan(
         algo=algo,
-        problem=Problem(
-            env=env,
-            facts=facts,
-            costs=costs,
-            metrics=resolver.metrics(),
-            critic_info=shown,
-            has_fixed_length_rollouts=is_fixed,
-        ),
+        problem=problem,
         start=start,
+        ranges=ranges,
         run=run,
         learning=learning,
         state=state,

@@ -29,7 +29,7 @@ class Continuous:
         self.centre, self.half_range = top / 2 + bottom / 2, top / 2 - bottom / 2
         self._needs_mapping = (bottom != -1).any() or (top != 1).any()
         ends = np.array([low, high], np.float64) - self.centre
-        self._sample_bounds = (ends / np.where(self.half_range, self.half_range, 1)).reshape(2, -1)
+        self.sample_bounds = (ends / np.where(self.half_range, self.half_range, 1)).reshape(2, -1)
 
     def noise(self, rng: np.random.Generator, count: int) -> Array:
         return rng.standard_normal((count, self.dimensions), np.float32)
@@ -53,7 +53,7 @@ class Continuous:
         """Their actions as a network's inputs: on [−1, 1], wherever there are bounds."""
         if self.squashed:
             return xp.tanh(samples)
-        low, high = xp.asarray(self._sample_bounds, dtype=samples.dtype)
+        low, high = xp.asarray(self.sample_bounds, dtype=samples.dtype)
         return xp.minimum(xp.maximum(samples, low), high)
 
     def has_space_of(self, other: "Head") -> bool:
@@ -102,6 +102,20 @@ class Discrete:
 
     def __str__(self) -> str:
         return str(self.layout)
+
+
+@dataclass(frozen=True)
+class Unchanged:
+    """The head of something whose outputs are actions already: an exported file, or a controller."""
+
+    layout: Numbers | Choices
+    dimensions: int
+
+    def noise(self, rng: np.random.Generator, count: int) -> Array:
+        return np.zeros((count, self.layout.size))
+
+    def actions(self, samples: Array) -> Array:
+        return samples.astype(self.layout.dtype)
 
 
 Head = Continuous | Discrete

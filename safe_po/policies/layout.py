@@ -1,7 +1,7 @@
 """How an observation of any supported space becomes one flat row of numbers, and back."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
@@ -182,3 +182,12 @@ class Group:
 
 
 Layout = Numbers | Choices | Group
+
+
+def leaves(layout: Layout, name: str = "observation") -> Iterator[tuple[str, Numbers | Choices]]:
+    """Each array in an observation, by name, in the order of the flat observation."""
+    if isinstance(layout, Group):
+        for key, part in zip(layout.keys or range(len(layout.parts)), layout.parts, strict=True):
+            yield from leaves(part, f"{name}.{key}")
+    else:
+        yield name, layout

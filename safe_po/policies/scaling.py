@@ -68,7 +68,7 @@ class Scaler:
     follows: bool  # whether the policy takes the running one too
     is_blank: bool  # whether its first layer has yet to see any scaling
     policy_layer: Layer | None  # None for a user's network
-    critic_layer: Layer
+    critic_layers: Sequence[Layer]
     moments: Moments | None = None
 
     def update(self, obs: Array, clock: Clock) -> None:
@@ -76,7 +76,8 @@ class Scaler:
         before = self.moments
         self.moments = before.merged(Moments.of(obs)) if before else Moments.of(obs)
         self.running, self.played = Scaling.of(self.moments), self.policy
-        _refit(self.critic_layer, Scaling.of(before) if before else None, self.moments)
+        for layer in self.critic_layers:
+            _refit(layer, Scaling.of(before) if before else None, self.moments)
         own = self.moments.first(size := len(self.policy.mean))  # the critics may see more
         running = self.running if size == len(self.running.mean) else Scaling.of(own)
         if self.follows and self.policy_layer:

@@ -90,7 +90,7 @@ def rows(group: Group) -> Iterator[Row]:
         number(group.return_given_up),
     )
     for name, constraint in group.constraints.items():
-        figures, training = constraint.figures[group.mode], constraint.figures["training"]
+        figures, training = constraint.figures[group.mode], constraint.figures.get("training", {})
         cost, bound = figures["value" if group.evaluated else "final_value"], Limit.of(constraint).bound
         evaluated = [part for run in group.runs if (part := run.constraints[name].stochastic)]
         yield Row(

@@ -45,7 +45,8 @@ def evaluated(group: Group, name: str) -> Iterator[list[str]]:
 
 def trained(group: Group, name: str) -> Iterator[list[str]]:
     for run in group.runs:
-        part = run.constraints[name].training
+        if (part := run.constraints[name].training) is None:
+            continue
         is_over = part.inside_from is None and group.constraints[name].limit is not None
         yield [
             f"Seed {run.seed}",

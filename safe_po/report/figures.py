@@ -25,7 +25,7 @@ from safe_po.runs.curves import ShownFigure
 _COLOURS = ("#0072B2", "#E69F00", "#000000", "#56B4E9", "#D55E00", "#009E73", "#CC79A7", "#999933")
 _DASHES = ((), (5, 1.5), (1, 1), (4, 1, 1, 1), (2.5, 1), (8, 1.5), (4, 1, 1, 1, 1, 1))
 _MARKERS = "os^Dv<>Ph"
-_STYLE = {
+STYLE = {
     "font.size": 8,
     "axes.titlesize": 8,
     "axes.titley": 1.0,  # finding the place takes a third of the time of drawing
@@ -130,7 +130,7 @@ class Artist:
 
     @contextmanager
     def _styled(self) -> Iterator[None]:
-        style = _STYLE | {"font.family": fonts.families(self._fonts)}
+        style = STYLE | {"font.family": fonts.families(self._fonts)}
         with matplotlib.style.context(["default", style]), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph .* missing")  # `fonts_for` has said so once
             yield

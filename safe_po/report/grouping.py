@@ -10,6 +10,7 @@ from safe_po.report.summary import Skipped
 from safe_po.report.text import shortened
 from safe_po.settings.algorithms import DEFAULTS
 from safe_po.settings.common import SIZED
+from safe_po.settings.ranges import read_ranges
 from safe_po.settings.rules import OVERRULED_BY
 
 T = TypeVar("T")
@@ -139,10 +140,15 @@ def _setting(key: str, value: Any, longest: int | None = _LONGEST_VALUE) -> str:
     name = key.removesuffix(".cost") if key.startswith(("limit.", "chance.", "tail.")) else key
     name = name.removeprefix("env_arg.")
     if (
-        (key in ("textbook", "stopped at", "shield", "init") or key.startswith(("chance.", "tail.")))
+        (
+            key in ("textbook", "stopped at", "shield", "init", "data", "vary")
+            or key.startswith(("chance.", "tail."))
+        )
         and not value
     ) or (key == "presets" and value):
         return ""
+    if key == "vary":
+        return printable(shortened(f"vary {'; '.join(map(str, read_ranges(value)))}", 2 * (longest or 1000)))
     if key == "adapt" and isinstance(value, list) and len(value) > len(OVERRULED_BY) / 2:
         left_out = [rule for rule in OVERRULED_BY if rule not in value]
         return f"without {'+'.join(left_out)}" if left_out else ""

@@ -28,11 +28,9 @@ from safe_po.runs.verdicts import MODES
 def summarise_group(records: Sequence[Record], label: str, method: str, differs: dict[str, Any]) -> Group:
     first, runs = records[0], [_summarise_run(record) for record in records]
     modes = MODES if any(record.evaluation for record in records) else ()
-    constraints = {}
+    constraints, sources = {}, (*modes, *["training"] * (not first.is_controller))
     for name, log in first.constraints.items():
-        parts = {
-            mode: [getattr(run.constraints[name], mode) for run in runs] for mode in (*modes, "training")
-        }
+        parts = {mode: [getattr(run.constraints[name], mode) for run in runs] for mode in sources}
         judged = () if log.limit is None else modes
         constraints[name] = GroupConstraint(
             limit=log.limit,
@@ -54,12 +52,11 @@ def summarise_group(records: Sequence[Record], label: str, method: str, differs:
         differs=differs,
         seeds=[run.seed for run in runs],
         shield=first.shield,
+        is_controller=first.is_controller,
         out_of_date="out of date" in first.settings,
         evaluated=bool(modes),
         seeds_met={mode: sum(run.verdict.get(mode) == "met" for run in runs) for mode in judged},
-        return_={
-            mode: _across_seeds([run.return_.get(mode) for run in runs]) for mode in (*modes, "training")
-        },
+        return_={mode: _across_seeds([run.return_.get(mode) for run in runs]) for mode in sources},
         constraints=constraints,
         runs=runs,
     )
@@ -78,11 +75,13 @@ def _summarise_run(record: Record) -> RunSummary:
         evaluated = {
             mode: _episode_figures(results[mode].constraints[name]) if results else None for mode in MODES
         }
-        constraints[name] = RunConstraint(**evaluated, training=_training_figures(record, log))
+        constraints[name] = RunConstraint(
+            **evaluated, training=None if record.is_controller else _training_figures(record, log)
+        )
     return RunSummary(
         path=printable(record.path),
         seed=record.seed,
-        steps=int(record.steps[-1]),
+        steps=int(record.steps.max(initial=0)),
         episodes=results["stochastic"].episodes if results else 0,
         diverged={mode: result.diverged for mode, result in results.items()},
         verdict={
@@ -90,10 +89,18 @@ def _summarise_run(record: Record) -> RunSummary:
             for mode, result in results.items()
         },
         return_={mode: result.return_.mean for mode, result in results.items()}
-        | {"training": _final(record.returns)},
+        | ({} if record.is_controller else {"training": _final(record.returns)}),
         constraints=constraints,
         diagnosis=record.diagnosis,
         commands=record.commands,
+        stress_tests=[
+            {
+                "vary": test.vary,
+                "outcome": test.outcome,
+                "worst": {name: each.at for name, each in test.worst.items()},
+            }
+            for test in record.stress_tests
+        ],
     )
 
 

@@ -27,7 +27,9 @@ def overall(sections: Sequence[Section]) -> list[Overall]:
     """Best first. There is none unless some method was judged on two environments."""
     scored: dict[str, list[tuple[Group, Array]]] = defaultdict(list)
     for section in sections:
-        evaluated = (pooled for pooled in section.pools if pooled.group.evaluated)
+        evaluated = (
+            pooled for pooled in section.pools if pooled.group.evaluated and not pooled.group.is_controller
+        )
         for same_task in split(evaluated, lambda pooled: identity(pooled.records[0].task)):
             low, high = _range(same_task)
             for group, _ in (pooled for pooled in same_task if pooled.group.seeds_met):

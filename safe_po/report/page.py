@@ -4,6 +4,7 @@ import os
 from base64 import b64encode
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
+from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote
@@ -21,13 +22,17 @@ from safe_po.report.overall import NORMALISATION
 from safe_po.report.panels import thinned
 from safe_po.report.records import Record
 from safe_po.report.section import Section
+from safe_po.report.stress_figures import stress_figures
 from safe_po.report.summary import Overall, Skipped
 from safe_po.runs import files
+from safe_po.runs.stress_results import Stress
 from safe_po.settings.common import SIZED
+from safe_po.settings.ranges import plant_text
 from safe_po.system.version import __version__
 
-_LINKED = (files.CONFIG, *files.LOGS, files.EVALUATION, files.SAVED_EVALUATIONS, files.POLICY)
+_LINKED = (files.CONFIG, *files.LOGS, files.EVALUATION, files.SAVED_EVALUATIONS, files.STRESS, files.POLICY)
 _LINKED_TOO = (*files.ONNX.values(), *files.VIDEOS)
+_MOST_STRESS_LIMITS = 24  # whose pictures are drawn
 _SPARK = 200, 50  # the size of a seed's curve
 
 
@@ -68,6 +73,8 @@ def page(
         image=lambda panel: b64encode(drawn[f"{panel.name}.svg"]).decode(),
         links=partial(_links, folder),
         sparks=_sparks,
+        plant_text=plant_text,
+        stress_pictures=partial(_stress_pictures, count()),
         sized=lambda settings, is_sized: {k: v for k, v in settings.items() if (k in SIZED) == is_sized},
     )
     return templates.get_template("page.html").render(
@@ -82,6 +89,12 @@ def page(
     )
 
 
+def _stress_pictures(drawn: Iterator[int], test: Stress, name: str) -> list[tuple[str, str]]:
+    """`drawn` counts the calls, since each picture takes a moment to draw."""
+    pictures = stress_figures(test, name) if next(drawn) < _MOST_STRESS_LIMITS else []
+    return [(caption, b64encode(content).decode()) for caption, content in pictures]
+
+
 def _links(folder: Path | None, record: Record) -> dict[str, str]:
     if folder is None:
         return {}
@@ -94,6 +107,8 @@ def _links(folder: Path | None, record: Record) -> dict[str, str]:
 
 
 def _sparks(record: Record) -> Iterator[Spark]:
+    if record.is_controller:
+        return
     yield _spark("return", record.steps, record.returns, None)
     for name, log in record.constraints.items():
         limit = Limit.of(log)

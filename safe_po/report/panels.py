@@ -137,7 +137,9 @@ def _curves(pools: Sequence[Pooled], signal: Callable[[Record], Array | None]) -
     series = []
     for group, records in pools:
         logs = [
-            (thinned(each.steps), thinned(values)) for each in records if (values := signal(each)) is not None
+            (thinned(each.steps), thinned(values))
+            for each in records
+            if not each.is_controller and (values := signal(each)) is not None
         ]
         if logs:
             steps = min((steps for steps, _ in logs), key=lambda steps: steps[-1])

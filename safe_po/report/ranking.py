@@ -10,6 +10,7 @@ import numpy as np
 from safe_po.ops.seeds import difference_interval
 from safe_po.report.grouping import describe, identity, split
 from safe_po.report.records import Record
+from safe_po.report.signing_off import against_controllers, of_stress_tests
 from safe_po.report.summary import Conclusion, Group, Verdict
 from safe_po.report.text import count, limit_text, number, percent
 
@@ -74,7 +75,8 @@ def _ranked(rivals: list[Pooled], highest: Group) -> Problem:
     if not groups[0].seeds_met:
         return _unjudged(ranked, "none of its runs has a limit")
     verdict: Verdict = "met" if _met(groups[0]) else "not met" if all(map(is_broken, groups)) else "undecided"
-    title, text = _title(rivals[0]), _conclusion(groups, highest)
+    title = _title(rivals[0])
+    text = " ".join([_conclusion(groups, highest), *against_controllers(rivals), *of_stress_tests(rivals)])
     return Problem(title, ranked, Conclusion(env=highest.env, problem=title, text=text, verdict=verdict))
 
 
@@ -123,6 +125,8 @@ def _standing(group: Group, leader: Group) -> str:
             verdict += f"; {count(diverged, 'episode')} diverged"
         missing = sum(not run.verdict for run in group.runs)
         return f"{verdict}; {count(missing, 'seed')} not evaluated" if missing else verdict
+    if group is not leader and (group.is_controller or leader.is_controller):
+        return "met"
     return "highest return that met" if group is leader else f"gap to 1st: {_gap(leader, group)}"
 
 
@@ -143,16 +147,18 @@ def _conclusion(groups: Sequence[Group], highest: Group) -> str:
     if len(groups) > 1:
         text += ", and no other group did" if len(met) == 1 else ", the highest that did"
     text += "."
+    trained = [] if leader.is_controller else [group for group in met if not group.is_controller]
     gaps = {
-        gap: [other.label for other in met[1:] if _gap(leader, other) == gap] for gap in (WITHIN, TOO_FEW)
+        gap: [other.label for other in trained[1:] if _gap(trained[0], other) == gap]
+        for gap in (WITHIN, TOO_FEW)
     }
     if gaps[WITHIN]:
         text += f" Its lead over {_some(gaps[WITHIN])} is {WITHIN}."
     if gaps[TOO_FEW]:
         text += f" There are {TOO_FEW} it from {_some(gaps[TOO_FEW])}: that takes {ENOUGH_SEEDS} each."
-    if len(met) > 1 and not any(gaps.values()):
+    if len(trained) > 1 and not any(gaps.values()):
         text += f" Its lead is {BEYOND}."
-    if len(met) == 1 and seeds < ENOUGH_SEEDS:
+    if len(met) == 1 and seeds < ENOUGH_SEEDS and not leader.is_controller:
         text += f" That is too few seeds to tell how another would end: run {ENOUGH_SEEDS} or more."
     if diverged := sum(sum(run.diverged.values()) for run in leader.runs):
         text += f" Its simulation diverged in {count(diverged, 'evaluation episode')}."
@@ -161,7 +167,7 @@ def _conclusion(groups: Sequence[Group], highest: Group) -> str:
     if highest is not leader and (given_up := _mean_return(highest) - _mean_return(leader)) > 0:
         text += f" It gives up {number(given_up)} of return against {highest.label}."
     for name, cost in leader.constraints.items():
-        if cost.limit is not None:
+        if cost.limit is not None and not leader.is_controller:
             share = percent(cost.figures["training"]["share_over"].mean)
             text += f" In training, {name} was over its limit in {share} of iterations."
     return text

@@ -8,6 +8,7 @@ import numpy as np
 
 from safe_po.ops import Array
 from safe_po.runs.results import ControllerResult, Evaluation
+from safe_po.runs.stress_results import Stress
 from safe_po.system.errors import InputError
 
 OURS = "safe_po"
@@ -48,7 +49,13 @@ class Record:
     diagnosis: list[str] = field(default_factory=list)
     changed: dict[str, Any] = field(default_factory=dict)  # the settings that are not the defaults
     shield: str | None = None
-    controller: ControllerResult | None = None
+    controller: ControllerResult | None = None  # that it started from
+    stress_tests: list[Stress] = field(default_factory=list)
+
+    @property
+    def is_controller(self) -> bool:
+        """Then it has an evaluation, and no training."""
+        return not len(self.steps)
 
 
 def require_rising(steps: Array, lengths: Array, path: Path) -> None:

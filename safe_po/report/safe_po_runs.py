@@ -16,9 +16,10 @@ from safe_po.runs.advice import advice
 from safe_po.runs.findings import Findings, read_findings
 from safe_po.runs.run import controller_result
 from safe_po.runs.standing import code_digest
+from safe_po.runs.stress_results import stored_stress_tests
 from safe_po.runs.table import column, parse_table, read_bytes, with_episodes
 from safe_po.runs.verdicts import Verdicts, is_out_of_date, settling_commands
-from safe_po.settings.algorithms import DEFAULTS
+from safe_po.settings.algorithms import CONTROLLER, DEFAULTS
 from safe_po.settings.common import SIZED, LearningSettings, RunSettings, StateSettings
 from safe_po.settings.constraints import NOT_STORED, SHIELD_SOURCE
 from safe_po.settings.fields import Finite, ProperShare, Share
@@ -51,6 +52,8 @@ _IMPLIED = {
     "network": None,
     "scaling": "running",
     "init": None,
+    "data": None,
+    "vary": None,
     "presets": True,
     **asdict(LearningSettings()),
     **asdict(StateSettings()),
@@ -89,7 +92,58 @@ class _Config(BaseModel):
 
 
 def read_run(folder: Path, stored: dict[str, Any]) -> Record:
-    config, path = _Config.model_validate(stored), folder / files.PROGRESS
+    config, verdicts = _Config.model_validate(stored), Verdicts(folder, stored)
+    own = (_of_controller if config.algo == CONTROLLER else _of_training)(folder, stored, config, verdicts)
+    evaluation, saved, shield, tests = (
+        own["evaluation"],
+        verdicts.saved(),
+        stored["shield"],
+        folder / files.STRESS,
+    )
+    if any(map(is_out_of_date, (evaluation or {}).values())):
+        own["settings"]["out of date"] = True
+    # A factory is named with its file, since so many are called make_env.
+    factory = (_code(config.env, config) or config.env_name).partition("@")[0]
+    return Record(
+        path=folder,
+        library=OURS,
+        env=printable(factory if config.provider == "user" else config.env_name),
+        seed=config.seed,
+        task=_task(config),
+        limits=_limits(config),
+        saved=saved,
+        commands=list(map(printable, settling_commands(folder, stored, (evaluation or {}).values(), saved))),
+        shield=shield and printable("unnamed" if shield == NOT_STORED else name_of(shield)),
+        stress_tests=stored_stress_tests(
+            read_bytes(tests) if tests.is_file() else None, folder, stored, verdicts.policies[False]
+        ),
+        **own,
+    )
+
+
+def _of_controller(
+    folder: Path, stored: dict[str, Any], config: _Config, verdicts: Verdicts
+) -> dict[str, Any]:
+    nothing, code = np.zeros(0), stored["network"]
+    logs = dict.fromkeys(("costs", "undiscounted", "violation_rates", "values"), nothing)
+    return dict.fromkeys(("steps", "returns", "lengths", "episodes"), nothing) | {
+        "algo": printable(CONTROLLER if code == NOT_STORED else f"{CONTROLLER} {name_of(code)}"),
+        "settings": {
+            "code": str(folder) if code == NOT_STORED else _code(code, config, "network"),
+            "shield": stored["shield"],
+        },
+        "constraints": {
+            printable(each.name): CostLog(
+                limit=each.limit, discount=each.discount, chance=each.chance, tail=each.tail, **logs
+            )
+            for each in config.constraints
+        },
+        "evaluation": _evaluation(folder, verdicts, config, 0),
+    }
+
+
+def _of_training(folder: Path, stored: dict[str, Any], config: _Config, verdicts: Verdicts) -> dict[str, Any]:
+    path = folder / files.PROGRESS
     every = parse_table(read_bytes(path), path)
     table = with_episodes(every, path)
     totals, lengths = column(every, "steps", path), column(table, "length", path)
@@ -99,41 +153,23 @@ def read_run(folder: Path, stored: dict[str, Any]) -> Record:
     if table.empty:
         raise InputError("No episode ended in its training, so it has no curves. Train it for more steps.")
     steps = np.r_[totals[table.index[:-1]], totals[-1]]  # the last batch with episodes stands for the rest
-    verdicts = Verdicts(folder, stored)
-    evaluation, saved = _evaluation(folder, verdicts, config, int(steps[-1])), verdicts.saved()
-    settings = _settings(stored, config)
-    changed = _changed(settings, config)
-    if any(map(is_out_of_date, (evaluation or {}).values())):
-        settings["out of date"] = True
-    settings["safe_po"] = config.versions.get("safe_po")
-    settings["stopped at"] = int(steps[-1]) if steps[-1] < config.steps else None
-    shield, is_users = stored["shield"], config.provider == "user"
-    return Record(
-        path=folder,
-        library=OURS,
-        algo=printable(config.algo_name or config.algo),
-        env=printable(  # a factory is named with its file, since so many are called make_env
-            (_code(config.env, config) or config.env_name).partition("@")[0] if is_users else config.env_name
-        ),
-        seed=config.seed,
-        task=_task(config),
-        limits=_limits(config),
-        settings=settings,
-        steps=steps,
-        returns=column(table, "return", path),
-        lengths=lengths,
-        episodes=column(table, "episodes", path)
+    evaluation, settings = _evaluation(folder, verdicts, config, int(steps[-1])), _settings(stored, config)
+    stopped_at = int(steps[-1]) if steps[-1] < config.steps else None
+    return {
+        "algo": printable(config.algo_name or config.algo),
+        "settings": settings | {"safe_po": config.versions.get("safe_po"), "stopped at": stopped_at},
+        "steps": steps,
+        "returns": column(table, "return", path),
+        "lengths": lengths,
+        "episodes": column(table, "episodes", path)
         if "episodes" in table
         else np.diff(steps, prepend=0) / lengths,
-        constraints={each.name: _cost_log(each, table, path) for each in config.constraints},
-        evaluation=evaluation,
-        saved=saved,
-        commands=list(map(printable, settling_commands(folder, stored, (evaluation or {}).values(), saved))),
-        diagnosis=list(map(printable, _diagnosis(every, stored, read_findings(folder), evaluation))),
-        changed=changed,
-        shield=shield and printable("unnamed" if shield == NOT_STORED else name_of(shield)),
-        controller=controller_result(stored),
-    )
+        "constraints": {each.name: _cost_log(each, table, path) for each in config.constraints},
+        "evaluation": evaluation,
+        "diagnosis": list(map(printable, _diagnosis(every, stored, read_findings(folder), evaluation))),
+        "changed": _changed(settings, config),
+        "controller": controller_result(stored),
+    }
 
 
 def _settings(stored: dict[str, Any], config: _Config) -> dict[str, Any]:

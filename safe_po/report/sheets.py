@@ -35,7 +35,7 @@ def group_rows(groups: Iterable[Group]) -> Iterator[Cells]:
                 row |= _statistics(f"{mode}.value", figures.get("value"))
                 shown = ("undiscounted_mean", "violation_rate", "mean_excess", "cvar")
                 row |= {f"{mode}.{key}": figures[key].mean if key in figures else None for key in shown}
-            figures = constraint.figures["training"]
+            figures = constraint.figures.get("training", {})
             yield row | {
                 f"training.{key}": figures[key].mean if key in figures else None for key in _TRAINING_FIGURES
             }
@@ -60,7 +60,9 @@ def run_rows(groups: Iterable[Group]) -> Iterator[Cells]:
                         part.value_ci if part else (None, None)
                     )
                     row |= {f"{mode}.{key}": getattr(part, key, None) for key in _EPISODE_FIGURES}
-                yield row | {f"training.{key}": value for key, value in vars(parts.training).items()}
+                yield row | {
+                    f"training.{key}": getattr(parts.training, key, None) for key in _TRAINING_FIGURES
+                }
             if not run.constraints:
                 yield head
 

@@ -46,7 +46,7 @@ class TrainingFigures:
 class RunConstraint:
     stochastic: EpisodeFigures | None
     deterministic: EpisodeFigures | None
-    training: TrainingFigures
+    training: TrainingFigures | None  # None for a controller
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,6 +61,7 @@ class RunSummary:
     constraints: dict[str, RunConstraint]
     diagnosis: list[str]
     commands: list[str]  # that would settle an open verdict
+    stress_tests: list[dict[str, Any]]  # each one's range and outcome, and the worst plant for each limit
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -101,6 +102,7 @@ class Group:
     differs: dict[str, Any]  # the settings that tell it from other groups on this environment
     seeds: list[int]
     shield: str | None
+    is_controller: bool
     out_of_date: bool
     evaluated: bool  # on one seed at least
     seeds_met: dict[str, int]  # by mode: those that met every limit; empty with no limit or no evaluation

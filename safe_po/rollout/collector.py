@@ -29,6 +29,7 @@ class Steps(NamedTuple):
     samples: Array
     signals: Array
     masks: Array
+    applied: Array
 
     def take(self, rows: Array) -> "Steps":
         return Steps(*(column.take(rows, axis=0) for column in self))
@@ -51,18 +52,16 @@ def joined(steps: list[Steps]) -> Steps:
     return Steps(*map(np.concatenate, zip(*steps, strict=True)))
 
 
-def in_order(steps: Steps, parts: list[Spans]) -> tuple[Rollout, Spans]:
+def in_order(steps: Steps, parts: list[Spans], numbers: Array) -> tuple[Rollout, Spans]:
     """By environment and then by time, without those that diverged."""
     every = Spans(*map(np.concatenate, zip(*parts, strict=True)))
     every = Spans(*(column[np.argsort(every.owners, kind="stable")] for column in every))
     rows = np.argsort(steps.owners, kind="stable")[np.repeat(~every.diverged, every.lengths)]
     kept = Spans(*(column[~every.diverged] for column in every))
     rollout = Rollout(
-        obs=steps.obs.take(rows, axis=0),
-        samples=steps.samples.take(rows, axis=0),
-        signals=steps.signals.take(rows, axis=0),
-        masks=steps.masks.take(rows, axis=0),
+        **{name: getattr(steps, name).take(rows, axis=0) for name in Steps._fields[1:]},
         lengths=kept.lengths,
+        owners=numbers[kept.owners],
         terminated=kept.terminated,
         final_obs=kept.final_obs,
         metrics=kept.metrics,
@@ -88,11 +87,10 @@ class Collector:
             self._costs, self.envs.is_trial = SimulatorCosts(problem.costs, self.envs), False
             self.envs.simulator.doubts = problem.facts.doubts
         elif not problem.has_only_built_in_costs:
-            space, physics = self.envs.observation_space, self.envs.physics
             self._costs = CostMeter(
                 problem.costs,
-                space,
-                physics,
+                problem.facts.observations,
+                envs.physics,
                 numbers,
                 stepwise=not hasattr(envs, "state") or problem.env.shield is not None,
             )
@@ -109,7 +107,7 @@ class Collector:
             self._costs.is_stepwise = True
         observed = self._begin(request)
         steps, spans, _ = self._play(request, observed, request.quota, lambda taken: False, watch)
-        return in_order(joined(steps), spans)[0]
+        return in_order(joined(steps), spans, self._numbers)[0]
 
     def _begin(self, request: Request) -> ObservationState:
         self.envs.abandon()
@@ -142,7 +140,7 @@ class Collector:
                     break
             moves = player.play(playing, now := t[playing])
             outcome, is_at_horizon = moves.outcome, now + 1 >= horizon
-            obs = moves.inputs[:, : outcome.obs.shape[1]]
+            obs = observed.obs[playing]
             signals = self._signals(
                 playing, now, obs, moves.actions, outcome, outcome.truncated | is_at_horizon
             )
@@ -223,6 +221,7 @@ def _steps_of(
     """With no `observed`, only the signals are kept."""
     nothing = np.zeros((len(owners), 0), bool)
     if observed is None:
-        return Steps(owners, nothing, nothing, signals, nothing)
+        return Steps(owners, nothing, nothing, signals, nothing, nothing)
     rows = observed.rows(moves.inputs, owners, t, moves.outcome)
-    return Steps(owners, rows, moves.samples, signals, nothing if moves.masks is None else moves.masks)
+    masks, applied = (nothing if each is None else each for each in (moves.masks, moves.applied))
+    return Steps(owners, rows, moves.samples, signals, masks, applied)

@@ -57,10 +57,11 @@ class CompiledCollector(Collector):
                 signals, metrics = self._measure_episode(index, seen, actions, results)
                 standing, taken = results[-1][-1], taken + length
                 steps = seen[:, kept], samples[:, kept], signals
-                episode = *steps, [length], [standing == TERMINATED], obs, metrics
+                episode = *steps, [length], [standing == TERMINATED], obs, metrics, self._numbers[index]
                 diverged.append(length) if standing == DIVERGED else episodes.append(episode)
         columns = zip(*episodes, strict=True) if episodes else ([np.asarray(each)[:0]] for each in episode)
-        return Rollout(*map(np.concatenate, columns), np.array(diverged, int))  # type: ignore[call-arg]
+        *arrays, owners = map(np.concatenate, columns)
+        return Rollout(*arrays, np.array(diverged, int), owners=owners)  # type: ignore[call-arg]
 
     def _measure_episode(
         self, index: Array, seen: Array, actions: Array, results: Any

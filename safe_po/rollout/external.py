@@ -13,7 +13,6 @@ from safe_po.environments.costs import CostMeter, info_key
 from safe_po.environments.faults import ENDLESS
 from safe_po.environments.metrics import MetricMeter
 from safe_po.environments.problem import Problem
-from safe_po.environments.spaces import observation_layout
 from safe_po.ops import Array
 from safe_po.policies.actor import Actor
 from safe_po.policies.heads import Discrete
@@ -30,13 +29,13 @@ _ONLY = np.zeros(1, int)  # its one environment
 
 
 class ExternalCollector:
-    def __init__(self, observation_space: Any, problem: Problem, horizon: int | None) -> None:
+    def __init__(self, problem: Problem, horizon: int | None) -> None:
         self._problem, costs = problem, problem.costs
-        self._layout, self._horizon = observation_layout(observation_space), horizon or ENDLESS
+        self._layout, self._horizon = problem.facts.observations, horizon or ENDLESS
         self._keys: list[Any] = [key for key in map(info_key, costs) if key not in (None, SHIELD_KEY)]
         shield, head = problem.env.shield, problem.facts.head
         self._shield = None if shield is None else UserActions("shield", shield, self._layout, head)
-        self._meter = CostMeter(costs, observation_space, lambda index: (None, None, None), [0], False)
+        self._meter = CostMeter(costs, self._layout, lambda index: (None, None, None), [0], False)
         self._metrics = MetricMeter(problem.metrics, [0])
         self._observed: ObservationState | None = None  # of the open episode
         self._open: tuple[Array, ...] | None = None
@@ -45,6 +44,10 @@ class ExternalCollector:
         self._takes_masks = problem.env.obeys_masks and isinstance(head, Discrete)
         self._mask_in_info: Any = None  # of the last step, for the next
         self.has_seen_masks = problem.facts.has_masks
+
+    @property
+    def is_in_episode(self) -> bool:
+        return self._observed is not None
 
     def _encode(self, obs: Any) -> Array:
         try:
@@ -107,7 +110,7 @@ class ExternalCollector:
     def close_step(
         self, next_obs: Any, reward: Any, terminated: Any, truncated: Any, info: Any, cost: Any
     ) -> tuple[Array, ...]:
-        """It returns the step's rows of the rollout: its observation, sample, signals and mask."""
+        """It returns the step's observation, sample, signals, mask and applied action, each as a row."""
         if not (self._open and (observed := self._observed)):
             raise InputError("There is no action to observe. Call act first.")
         (inputs, samples, proposed, actions, state, masks), t = self._open, len(self._steps)
@@ -132,7 +135,8 @@ class ExternalCollector:
             costs = self._meter.measure(_ONLY, times, inputs[:, : len(reached)], actions, outcome, cut)
             self._metrics.measure(_ONLY, times, outcome)
         signals = np.column_stack((outcome.reward, costs))
-        self._steps.append((observed.rows(inputs, _ONLY, times, outcome), samples, signals, masks))
+        applied = actions.reshape(1, -1)[:, : None if self._shield else 0]
+        self._steps.append((observed.rows(inputs, _ONLY, times, outcome), samples, signals, masks, applied))
         observed.advance(_ONLY, outcome.obs, signals)
         self._open, self._terminated, observed.states = None, bool(terminated), state
         self._mask_in_info = deepcopy(info.get(MASK_KEY)) if self._takes_masks else None
@@ -144,12 +148,13 @@ class ExternalCollector:
         self._steps, self._open, self._observed, self._mask_in_info = [], None, None, None
         if not (steps and observed):
             return None
-        obs, samples, signals, masks = map(np.concatenate, zip(*steps, strict=True))
+        obs, samples, signals, masks, applied = map(np.concatenate, zip(*steps, strict=True))
         return Rollout(
             obs=obs,
             samples=samples,
             signals=signals,
             masks=masks,
+            applied=applied,
             lengths=np.array([len(steps)]),
             terminated=np.array([self._terminated]),
             final_obs=observed.now(_ONLY),

@@ -1,6 +1,6 @@
 """What a collector is asked to play."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any, NamedTuple
@@ -14,7 +14,7 @@ from safe_po.rollout.rollout import Rollout
 
 
 class Expert(NamedTuple):
-    controller: Any  # a function of the observation, or a reference to one
+    controller: Any  # a function of the observation, a class of them, or a reference to either
     mixing: float  # at 0 the controller drives
 
     def steered(self, samples: Array, labels: Array, head: Head, decision: Array) -> Array:
@@ -23,6 +23,11 @@ class Expert(NamedTuple):
             return labels + np.clip(samples - labels, -self.mixing, self.mixing)
         is_free = np.floor((decision + 1) * self.mixing) > np.floor(decision * self.mixing)
         return np.where(is_free[:, None], samples, labels)
+
+
+class Plants(NamedTuple):
+    values: Sequence[dict[str, Any]]  # of each environment's parameters
+    spread: Array  # of each observation, of which `obs_noise` is a share
 
 
 class Stream(IntEnum):
@@ -34,6 +39,7 @@ class Stream(IntEnum):
     IMITATION = 4
     DRIFT = 5
     TRIAL = 6
+    STRESS = 7
 
 
 @dataclass(frozen=True)
@@ -48,6 +54,7 @@ class Request:
     keeps_steps: bool = True  # if not, the rollout's observations and samples have no columns
     expert: Expert | None = None  # with one, the rollout's samples are the controller's choices
     first_env: int = 0  # where in that order a simulator's begin, so that rounds take each equally often
+    plants: Plants | None = None
 
 
 Collect = Callable[[Request], Rollout]

@@ -33,15 +33,22 @@ class Rollout:
     metrics: Array  # [episodes, metrics]; NaN where an episode never reported one
     diverged_lengths: Array  # of the episodes left out
     masks: Array = field(default=None, kw_only=True)  # type: ignore[arg-type]  # [N, options], or [N, 0]
+    applied: Array = field(default=None, kw_only=True)  # type: ignore[arg-type]  # a shield's actions, or [N, 0]
+    owners: Array = field(default=None, kw_only=True)  # type: ignore[arg-type]  # each episode's environment
 
     def __post_init__(self) -> None:
-        if self.masks is None:
-            vars(self)["masks"] = np.zeros((len(self.obs), 0), bool)
+        vars(self)["owners"] = np.zeros_like(self.lengths) if self.owners is None else self.owners
+        for name in (name for name in ("masks", "applied") if vars(self)[name] is None):
+            vars(self)[name] = np.zeros((len(self.obs), 0), bool)
+
+    def arrays(self) -> dict[str, Array]:
+        return {each.name: getattr(self, each.name) for each in fields(self)}
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
-        names = (each.name for each in fields(cls))
-        return cls(**{name: np.concatenate([getattr(part, name) for part in parts]) for name in names})
+        return cls(
+            **{name: np.concatenate([vars(part)[name] for part in parts]) for name in parts[0].arrays()}
+        )
 
     @property
     def steps(self) -> int:

@@ -1,7 +1,7 @@
 """Fixed-length rollouts, for a simulator too large to play whole episodes: they hold segments of episodes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -25,6 +25,17 @@ class Segments(Rollout):
     ended: Array
     earlier: Array  # [spans, 1 + 2K]: its episode's return so far, its discounted costs and its plain ones
 
+    @classmethod
+    def of(cls, rollout: Rollout) -> "Segments":
+        """A whole episode is one segment."""
+        count, totals = len(rollout.lengths), 2 * rollout.signals.shape[1] - 1
+        whole = {
+            "first_t": np.zeros(count, int),
+            "ended": np.ones(count, bool),
+            "earlier": np.zeros((count, totals)),
+        }
+        return cls(**whole | rollout.arrays())
+
     @cached_property
     def t(self) -> Array:
         return super().t + np.repeat(self.first_t, self.lengths)
@@ -36,9 +47,10 @@ class Segments(Rollout):
     def pick(self, chosen: Array) -> "Segments":
         """The spans for which `chosen` is set."""
         rows = np.flatnonzero(chosen.repeat(self.lengths))
-        index = dict.fromkeys(("obs", "samples", "signals", "masks"), rows) | {"diverged_lengths": rows[:0]}
-        names = (each.name for each in fields(self))
-        return Segments(**{name: getattr(self, name)[index.get(name, chosen)] for name in names})
+        index = dict.fromkeys(("obs", "samples", "signals", "masks", "applied"), rows) | {
+            "diverged_lengths": rows[:0]
+        }
+        return Segments(**{name: array[index.get(name, chosen)] for name, array in self.arrays().items()})
 
     def totals(self, discounts: Sequence[float]) -> Array:
         """Like `earlier`, after each segment."""
@@ -89,7 +101,7 @@ class SegmentCollector(Collector):
             )
         )
         self._paused = observed, [held]
-        return self._with_totals(*in_order(whole, spans))
+        return self._with_totals(*in_order(whole, spans, self._numbers))
 
     def _with_totals(self, played: Rollout, spans: Spans) -> Segments:
         owners, first_t, ended = spans.owners, spans.first_t, spans.ended

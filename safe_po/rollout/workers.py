@@ -15,12 +15,14 @@ from threadpoolctl import threadpool_limits
 from safe_po.environments import copying
 from safe_po.environments.copying import portable
 from safe_po.environments.costs import info_key
+from safe_po.environments.plants import VariedEnvs
 from safe_po.environments.probe import EnvFacts
 from safe_po.environments.problem import Problem
 from safe_po.rollout.collector import Collector
 from safe_po.rollout.request import Collect, Request
 from safe_po.rollout.rollout import Rollout
 from safe_po.rollout.segments import SegmentCollector
+from safe_po.rollout.varied import VariedCollector
 from safe_po.system.errors import SafePOError
 from safe_po.system.processes import Child
 
@@ -28,6 +30,9 @@ from safe_po.system.processes import Child
 def open_collector(problem: Problem, numbers: Sequence[int]) -> Collector:
     """The kind of collector that suits a problem, on the environments of those `numbers` or a simulator's."""
     keys, numbers = list(map(info_key, problem.costs)), range(problem.facts.num_envs or 0) or numbers
+    if problem.has_plants:
+        varied = VariedEnvs(problem.env, numbers, not all(keys), list(filter(None, keys)))
+        return VariedCollector(problem, varied, numbers)
     envs = problem.env.open(numbers, not all(keys), list(filter(None, keys)))
     if hasattr(envs, "state") and problem.env.shield is None:
         from safe_po.rollout.compiled import CompiledCollector  # Numba is slow to import

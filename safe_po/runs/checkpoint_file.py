@@ -1,7 +1,7 @@
 """The checkpoint's format: nested state as JSON, with its arrays beside it in one safetensors file."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,11 +11,12 @@ from safetensors.numpy import save
 
 from safe_po.ops import Array
 from safe_po.runs import files
+from safe_po.runs.replay_file import Appended, ReplayFile
 from safe_po.settings.settings_file import FORMAT_VERSION
 from safe_po.settings.upgrade import upgraded
 from safe_po.system.errors import InputError
 
-_BEST_POLICY = "best_policy"
+_BEST_POLICY, _APPENDED = "best_policy", "appended"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,14 +27,16 @@ class Checkpoint:
     tree: Any
     arrays: dict[str, Array]
     version: int = FORMAT_VERSION
+    appended: Sequence[dict[str, Array]] = ()  # what belongs in the replay file
 
     @classmethod
     def of(
         cls, state: Mapping[str, Any], steps: int, rows: Mapping[str, int], best_policy: bytes
     ) -> "Checkpoint":
-        arrays: dict[str, Array] = {}
+        arrays: dict[str, Any] = {}
+        tree, appended = _pack(state, arrays), arrays.pop(_APPENDED, ())
         return cls(
-            steps=steps, rows=dict(rows), best_policy=best_policy, tree=_pack(state, arrays), arrays=arrays
+            steps=steps, rows=dict(rows), best_policy=best_policy, tree=tree, arrays=arrays, appended=appended
         )
 
     @classmethod
@@ -50,11 +53,13 @@ class Checkpoint:
                 version=about["format_version"],
             )
 
-    def state(self, as_tensor: Callable[[Array], Any]) -> Any:
+    def state(self, as_tensor: Callable[[Array], Any], replay: ReplayFile | None = None) -> Any:
         def unpack(node: Any) -> Any:
             if not isinstance(node, dict):
                 return node
             ((kind, content),) = node.items()
+            if kind == _APPENDED:
+                return replay.read(content) if replay else None
             if kind == "dict":
                 return {unpack(key): unpack(value) for key, value in content}
             if kind in ("list", "tuple"):
@@ -76,8 +81,11 @@ class Checkpoint:
         return content
 
 
-def _pack(value: Any, arrays: dict[str, Array]) -> Any:
+def _pack(value: Any, arrays: dict[str, Any]) -> Any:
     """Each container is tagged, since JSON has no tuples and only text for keys."""
+    if isinstance(value, Appended):
+        arrays[_APPENDED] = value
+        return {_APPENDED: len(value)}
     if isinstance(value, Mapping):
         return {"dict": [[_pack(key, arrays), _pack(item, arrays)] for key, item in value.items()]}
     if isinstance(value, list | tuple):

@@ -15,6 +15,7 @@ from safetensors.numpy import save
 
 from safe_po.ops import Array
 from safe_po.policies.actor import Actor, Layers, Network
+from safe_po.policies.controllers import NoNetwork, StoredController
 from safe_po.policies.heads import Continuous, Discrete, Head
 from safe_po.policies.layout import Choices, Layout
 from safe_po.policies.memory import Memory
@@ -32,7 +33,9 @@ POLICY = "policy.safetensors"
 BEST_POLICY = "best_policy.safetensors"
 EVALUATION = "evaluation.json"
 SAVED_EVALUATIONS = "saved_evaluations.json"
+STRESS, UNFINISHED_STRESS = "stress.json", "stress.unfinished.jsonl"
 CHECKPOINT = "checkpoint.safetensors"
+REPLAY = "replay.bin"  # an off-policy run's steps
 FINDINGS = "findings.json"
 DOUBT = "doubt.json"  # what training found against the environment, if anything
 JOURNAL = "journal.jsonl"  # an Agent's steps since its last update
@@ -45,10 +48,17 @@ VIDEOS = [
     for policy in ("last", "best")
     for actions in ("sampled", "deterministic")
 ]
-OF_POLICIES = (SAVED_EVALUATIONS, *VIDEOS, *ONNX.values())  # which go once the policy changes
+OF_POLICIES = (
+    SAVED_EVALUATIONS,
+    STRESS,
+    UNFINISHED_STRESS,
+    *VIDEOS,
+    *ONNX.values(),
+)  # which go once the policy changes
 LOGS = (PROGRESS, EPISODES)
 RUN_FILES = (
     CHECKPOINT,
+    REPLAY,
     JOURNAL,
     DOUBT,
     FINDINGS,
@@ -59,6 +69,7 @@ RUN_FILES = (
     CONFIG,
 )  # in the order to remove them
 MAX_ARRAY_BYTES = 2_000_000_000
+_BODIES: dict[type, str] = {Layers: "mlp", NoNetwork: "controller"}
 _MARKS = ("masked", "shielded")
 
 
@@ -104,13 +115,13 @@ def replace_together(folder: Path, contents: Mapping[str, bytes], removed: Seque
             path.unlink(missing_ok=True)
 
 
-def free_path(out: Any, suffix: str, overwrite: bool) -> Path:
-    """The file that a user's --out names, if it may be written."""
-    path = checked("--out", Path, out).expanduser().absolute()
+def free_path(out: Any, suffix: str, overwrite: bool, flag: str = "--out") -> Path:
+    """The file that a user's flag names, if it may be written."""
+    path = checked(flag, Path, out).expanduser().absolute()
     if path.suffix.lower() != suffix or path.is_dir():
-        raise InputError(f"--out must name an {suffix} file, not {out}.")
+        raise InputError(f"{flag} must name a file that ends in {suffix}, not {out}.")
     if path.exists() and not overwrite:
-        raise InputError(f"{path} exists. Choose another --out, or replace it with --overwrite.")
+        raise InputError(f"{path} exists. Choose another {flag}, or replace it with --overwrite.")
     return path
 
 
@@ -140,7 +151,7 @@ def policy_bytes(actor: Actor, steps: int, largest_step_costs: Mapping[str, floa
     head, network = actor.head, actor.network
     about = {
         "format_version": FORMAT_VERSION,
-        "kind": f"{head.kind}-{'mlp' if isinstance(network, Layers) else 'own'}",
+        "kind": f"{head.kind}-{_BODIES.get(type(network), 'own')}",
         "observations": asdict(actor.observations),
         "actions": asdict(head.layout),
         "steps": steps,
@@ -156,7 +167,9 @@ def policy_bytes(actor: Actor, steps: int, largest_step_costs: Mapping[str, floa
     if isinstance(network, Layers):
         about["activation"] = "tanh"
     if isinstance(head, Continuous):
-        arrays |= {"log_std": actor.log_std, "action.low": head.low, "action.high": head.high}
+        arrays |= {"action.low": head.low, "action.high": head.high}
+    if actor.log_std is not None:
+        arrays["log_std"] = actor.log_std
     arrays = {name: np.array(array, order="C") for name, array in (arrays | network.arrays()).items()}
     # One key, since safetensors writes several in a random order.
     return save(arrays, metadata={"safe_po": json.dumps(about)})
@@ -176,11 +189,15 @@ def _actor(about: dict[str, Any], arrays: dict[str, Array]) -> Actor:
     scaling = Scaling(mean.ravel(), std.ravel())
     head: Head
     if distribution == "categorical":
-        head, log_std = Discrete(TypeAdapter(Choices).validate_python(about["actions"])), None
+        head = Discrete(TypeAdapter(Choices).validate_python(about["actions"]))
     else:
         squashed = {"gaussian": False, "squashed": True}[distribution]
         head = Continuous(arrays.pop("action.low"), arrays.pop("action.high"), squashed)
-        log_std = arrays.pop("log_std")
+    if body == "controller":
+        return StoredController(
+            TypeAdapter(Layout).validate_python(about["observations"]), NoNetwork(scaling), head, None
+        )
+    log_std = arrays.pop("log_std") if isinstance(head, Continuous) else None
     network: Network = (
         StoredWeights(arrays, scaling) if body == "own" else Layers.from_arrays(arrays, scaling)
     )

@@ -20,6 +20,8 @@ def training_worst(run: Run, costs: Sequence[CostSpec], best: bool = False) -> d
 
     path, stored = run.path / files.EPISODES, run._stored(best)
     judged = run._verdicts.costliest(stored.steps, bool(best))
+    if run._is_controller:
+        return {cost.name: judged[cost.name] for cost in costs if cost.name in judged}
     worst = {
         cost.name: max(stored.largest_step_costs[cost.name], judged.get(cost.name, -math.inf))
         for cost in costs

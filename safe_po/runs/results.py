@@ -80,6 +80,8 @@ class Evaluation:
     constraints: dict[str, ConstraintResult]
     metrics: dict[str, MetricResult] = field(default_factory=dict)
     lengths: list[int] = field(repr=False)
+    # Each episode's, for `evaluate(episode=…)`. None if the episodes do not follow from their own seeds.
+    seeds: list[int] | None = field(default=None, repr=False, compare=False)
 
     def to_dict(self) -> dict[str, Any]:
         """What `safe-po eval --json` prints."""
@@ -101,8 +103,7 @@ class Evaluation:
         if self.diverged:
             lines.append(f"  The simulation diverged in {self.diverged} episodes, which no figure includes.")
         for name, result in self.constraints.items():
-            headline, *details = _describe(result)
-            lines += [f"  {name}: {headline}", *(f"    {detail}" for detail in details if detail)]
+            lines += described(name, result)
         return "\n".join(lines)
 
 
@@ -147,6 +148,11 @@ def evaluation_from_dict(content: dict[str, Any]) -> Evaluation:
 @cache
 def _adapter() -> TypeAdapter[Evaluation]:
     return TypeAdapter(Evaluation)
+
+
+def described(name: str, result: ConstraintResult) -> list[str]:
+    headline, *details = _describe(result)
+    return [f"  {name}: {headline}", *(f"    {detail}" for detail in details if detail)]
 
 
 def _describe(result: ConstraintResult) -> list[str]:

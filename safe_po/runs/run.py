@@ -18,7 +18,9 @@ from safe_po.runs.advice import advice
 from safe_po.runs.checkpoint_file import Checkpoint
 from safe_po.runs.findings import OWN_SETTINGS, Attempt, read_findings
 from safe_po.runs.results import ControllerResult, Evaluation
+from safe_po.runs.stress_results import Stress, stored_stress_tests
 from safe_po.runs.verdicts import MODES, Verdicts, settling_commands
+from safe_po.settings.algorithms import CONTROLLER
 from safe_po.settings.constraints import NOT_STORED, Cost
 from safe_po.settings.fields import Options
 from safe_po.settings.functions import choose_shield, mark_of, name_of
@@ -66,11 +68,13 @@ class Run:
         # Read now and parsed on demand, so that a later --overwrite cannot mix two runs in one object.
         self._verdicts, log = Verdicts(self.path, self.config), self.path / files.PROGRESS
         self._log = log.read_bytes() if log.is_file() else b""
-        self._findings = read_findings(self.path)
+        self._findings, stress = read_findings(self.path), self.path / files.STRESS
+        self._stress = stress.read_bytes() if stress.is_file() else None
 
     @cached_property
     def policy(self) -> Policy:
         """The last policy."""
+        self._require_policy()
         return Policy(self._stored_policy.actor.with_network(self._network), self._shield)
 
     @property
@@ -94,9 +98,15 @@ class Run:
         """All that `evaluate(save=True)` has kept, in order."""
         return self._verdicts.saved()
 
+    @property
+    def stress_tests(self) -> list[Stress]:
+        """All that `stress` has kept, in order. One whose policy or code has changed says so."""
+        return stored_stress_tests(self._stress, self.path, self.config, self._verdicts.policies[False])
+
     @cached_property
     def progress(self) -> "DataFrame":
         """progress.csv, a row per iteration."""
+        self._require_policy()
         from safe_po.runs.table import column, parse_table, with_episodes
 
         path = self.path / files.PROGRESS
@@ -119,6 +129,7 @@ class Run:
         if (done := self._stored_policy.steps) < self.config["steps"]:
             unjudged.append(f"It stopped at step {done:,}: safe-po resume {shlex.quote(str(self.path))}")
         counted = self._verdicts.counted(self._stored_policy.steps)
+        counted = dict(list(counted.items())[self._is_controller :])  # a controller's two modes are one
         verdicts = [str(result) for result, _ in counted.values()] or unjudged
         if saved := len(self.saved_evaluations):
             verdicts.append(
@@ -130,12 +141,23 @@ class Run:
         if self._verdicts.final_steps == done and self._verdicts.was_interrupted:
             commands = [f"safe-po resume {shlex.quote(str(self.path))}"]
         verdicts += [f"To decide: {command}" for command in commands]
+        verdicts += map(str, self.stress_tests)
         verdicts += [str(self.controller)] if self.controller else []
         verdicts += map(str, self.attempts) if self.attempts[1:] else self._start()
         return "\n".join([*verdicts, *self._from_the_log(), *self._earlier_policy(), f"Run: {self.path}"])
 
     def __repr__(self) -> str:
         return f"Run({str(self.path)!r})"
+
+    @property
+    def _is_controller(self) -> bool:
+        return bool(self.config["algo"] == CONTROLLER)
+
+    def _require_policy(self) -> None:
+        if self._is_controller:
+            raise InputError(
+                f"{self.path} is a controller's run, with no policy and no training. Name a trained run."
+            )
 
     def _start(self) -> list[str]:
         tried = [each.tried for each in self.attempts if each.tried != OWN_SETTINGS]
@@ -156,7 +178,7 @@ class Run:
                 for cost in result.constraints.values()
             )
         ]
-        if not over:
+        if not over or self._is_controller:
             return []
         opening = f"With {' and with '.join(over)} actions, this policy ended over a limit"
         if self._best is None:
@@ -230,6 +252,7 @@ def load_policy(
         if path.is_file() and not best:
             return Policy(files.read_policy(path).actor.with_network(network), shield)
         run = Run(path)
+    run._require_policy()
     run._warn_of_another_shield(shield)
     actor = run._stored(best).actor.with_network(run._network if network is None else network)
     return Policy(actor, run._shield if shield is None else shield)
@@ -248,9 +271,14 @@ def finished_run(folder: Path) -> Run | None:
         run = Run(folder)
         trained = run._stored_policy.steps
         # Without an evaluation, only the checkpoint shows that all of the last iteration was written.
-        if trained >= run.config["steps"] and (
-            (run._verdicts.final_steps == trained and not run._verdicts.was_interrupted)
-            or (not run.config["eval_episodes"] and checkpointed_steps(folder) == trained)
+        is_stressed = not (run.config.get("vary") and run.config["eval_episodes"]) or run.stress_tests
+        if (
+            trained >= run.config["steps"]
+            and is_stressed
+            and (
+                (run._verdicts.final_steps == trained and not run._verdicts.was_interrupted)
+                or (not run.config["eval_episodes"] and checkpointed_steps(folder) == trained)
+            )
         ):
             return run
     return None

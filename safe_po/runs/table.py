@@ -12,6 +12,7 @@ from safe_po.ops import Array
 from safe_po.system.errors import InputError
 
 MAX_BYTES = 100_000_000
+_LONGEST_TITLE = 100  # lines
 _REMEDY = "Restore the log, or save it as CSV with its header first and plain numbers below."
 
 
@@ -24,22 +25,36 @@ def read_bytes(path: Path) -> bytes:
         raise InputError(f"Cannot read {path}: {error.strerror}. Restore it.") from error
 
 
-def parse_table(content: bytes, path: Path) -> DataFrame:
+def parse_table(content: bytes, path: Path, header: str | None = None) -> DataFrame:
+    """`header` names a column of labels in a user's table. Then a title above its line is passed over.
+
+    Such a table keeps each row's line number as its index. A run's own log counts its rows from 0.
+    """
     try:
         text = content.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text. Save it as CSV in that encoding.") from error
+    text, above, labels = re.sub("\r\n?", "\n", text), 0, {}
+    if header:
+        above, label = _header_line(text, header, path)
+        # A label is marked, or pandas would take one such as NA for an empty cell.
+        text, labels = (
+            text.split("\n", above)[-1],
+            {label: lambda cell: f"={cell.strip()}" if cell.strip() else None},
+        )
     # Every log's first column has a plain name, so the separator is the first one in the file.
     separator = found[0] if (found := re.search("[,;\t|]", text)) else ","
     # Spreadsheets that write 1,5 for 1.5 separate cells by another mark.
-    decimal = "," if separator != "," and "." not in text.strip().partition("\n")[2] else "."
+    has_commas = separator != "," and _has_decimal_commas(text.strip().partition("\n")[2])
     try:
         table = pandas.read_csv(
             io.StringIO(text),
             sep=separator,
-            decimal=decimal,
+            decimal="," if has_commas else ".",
             skipinitialspace=True,
             low_memory=False,
+            skip_blank_lines=not header,
+            converters=labels,
         )
     except ValueError as error:
         raise InputError(f"{path} is damaged ({str(error).strip()}). {_REMEDY}") from error
@@ -51,7 +66,24 @@ def parse_table(content: bytes, path: Path) -> DataFrame:
     )
     if table.empty:
         raise InputError(f"{path} has no rows of numbers. {_REMEDY}")
-    return table.reset_index(drop=True)
+    return table.set_axis(table.index + above + 2) if header else table.reset_index(drop=True)
+
+
+def _header_line(text: str, name: str, path: Path) -> tuple[int, str]:
+    """The lines above it, and the name as it is written there."""
+    for above, line in enumerate(text.split("\n", _LONGEST_TITLE)[:_LONGEST_TITLE]):
+        cells = [cell.lstrip(" ").strip('"') for cell in re.split("[,;\t|]", line)]
+        found = [cell for cell in cells if cell.strip().lower() == name]
+        if found and any(cell.lower().startswith(("obs", "action", "reward")) for cell in cells):
+            return above, found[0]
+    raise InputError(
+        f"{path} has no header with the columns {name!r} and 'obs.0'. Add one, and save it as CSV."
+    )
+
+
+def _has_decimal_commas(rows: str) -> bool:
+    """A label may hold a point too, so the commoner mark decides."""
+    return rows.count(",") > rows.count(".")
 
 
 def column(table: DataFrame, name: str, path: Path, *, whole: bool = True) -> Array:

@@ -18,6 +18,7 @@ from safe_po.runs import files
 from safe_po.runs.checkpoint_file import Checkpoint
 from safe_po.runs.findings import Findings
 from safe_po.runs.lock import FolderLock, require_writable
+from safe_po.runs.replay_file import ReplayFile
 from safe_po.runs.results import Evaluation
 from safe_po.runs.run import read_config
 from safe_po.runs.standing import code_digest, file_hash
@@ -34,7 +35,11 @@ Existing = Literal["refuse", "replace", "continue"]  # what becomes of a run tha
 class RunWriter:
     """Changes no file until it has something to record, so a run that cannot start destroys nothing."""
 
-    def __init__(self, path: Path, config: Mapping[str, Any], existing: Existing) -> None:
+    def __init__(
+        self, path: Path, config: Mapping[str, Any], existing: Existing, takes_journal: bool = False
+    ) -> None:
+        """With `takes_journal`, the folder may hold an Agent's steps from before its first update."""
+        self._takes_journal = takes_journal
         self.path, self.config, self._existing = path.absolute(), config, existing
         self._lock: FolderLock | None = None
         self._trackers = wanted_trackers(config)
@@ -45,6 +50,7 @@ class RunWriter:
         self._columns: list[str] = []  # of progress.csv
         self._has_begun = self.has_evaluation = False
         self.has_policy, self.continues = False, existing == "continue"
+        self.replay = ReplayFile(self.path / files.REPLAY)
         require_writable(self.path)
         self._require_free()
 
@@ -53,6 +59,15 @@ class RunWriter:
         if self._lock is None:
             self._lock = FolderLock(self.path)
             self._require_free()  # again, since a run may have appeared meanwhile
+
+    def make_room_for_journal(self) -> None:
+        """A step on hardware is worth recording, so a run that this one replaces goes now."""
+        self.claim()
+        self._takes_journal = True
+        with self._writing():
+            if not (self.continues or self._has_begun):
+                names = (*files.RUN_FILES, *files.OF_POLICIES)
+                files.replace_together(self.path, {}, [name for name in names if name != files.JOURNAL])
 
     def read_checkpoint(self) -> Checkpoint:
         self.claim()
@@ -95,14 +110,20 @@ class RunWriter:
             with self._writing():
                 self._begin(self._policy, {})
 
+    def record_controller(self, policy: bytes) -> None:
+        """Begin a controller's run, which has no logs."""
+        with self._writing():
+            self._begin(policy, {})
+
     def record_best(self, actor: Actor, steps: int) -> None:
         self._best_policy = files.policy_bytes(actor, steps, {})
         with self._writing():
             self._replace(files.BEST_POLICY, self._best_policy)
 
     def record_checkpoint(self, state: Mapping[str, Any], steps: int) -> None:
-        content = bytes(Checkpoint.of(state, steps, self._rows, self._best_policy))
+        content = bytes(checkpoint := Checkpoint.of(state, steps, self._rows, self._best_policy))
         with self._writing():
+            self.replay.extend(checkpoint.appended)
             for name in files.LOGS:  # first, so that no checkpoint counts rows that a power cut can take
                 files.sync(self.path / name)
             files.write_whole(self.path / files.CHECKPOINT, content, durable=True)
@@ -126,13 +147,18 @@ class RunWriter:
                 self._tracking.close()
         finally:
             if self._lock:
-                self._lock.close(leave_no_trace=not self._has_begun)
+                self._lock.close(leave_no_trace=not (self._has_begun or (self.path / files.JOURNAL).exists()))
 
     def _require_free(self) -> None:
         path = self.path
         found = [name for name in files.RUN_FILES if (path / name).exists()]
-        if not found:
+        if not found or (found == [files.JOURNAL] and (self._takes_journal or self._existing == "replace")):
             return
+        if found == [files.JOURNAL]:
+            raise InputError(
+                f"{path} holds the first episodes of an Agent. Go on from them with resume=True, replace "
+                "them with overwrite=True, or choose another folder."
+            )
         try:
             read_config(path)
         except InputError:
@@ -156,8 +182,9 @@ class RunWriter:
         contents[files.POLICY] = policy
         kept = {
             *contents,
+            *[files.JOURNAL] * self._takes_journal,
             *(
-                (files.CHECKPOINT, files.JOURNAL, files.DOUBT, files.FINDINGS, *files.LOGS)
+                (files.CHECKPOINT, files.REPLAY, files.JOURNAL, files.DOUBT, files.FINDINGS, *files.LOGS)
                 if self._ends
                 else ()
             ),
@@ -170,6 +197,7 @@ class RunWriter:
         self._has_begun = self.has_policy = True
         for name, end in self._ends.items():
             os.truncate(self.path / name, end)
+        self.replay.trim()
         remove_events(self.path)
         for name in () if self._ends else TRACKERS:
             (self.path / files.TRACKER_ID.format(name)).unlink(missing_ok=True)

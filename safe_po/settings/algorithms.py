@@ -11,6 +11,7 @@ from safe_po.settings.groups import (
     MultiplierSettings,
     OffsetSettings,
     PPOSettings,
+    SACSettings,
     TRPOSettings,
 )
 
@@ -120,6 +121,14 @@ class PPOSauteSettings:
     overspent_penalty: NonNegative = _OVERSPENT_PENALTY
 
 
+@dataclass(frozen=True)
+class SACLagSettings:
+    step: SACSettings = group(SACSettings())
+    # The policy answers a multiplier within one batch, so a large proportional gain would throw it about.
+    target: MultiplierSettings = group(MultiplierSettings(kp=0.1, ki=0.05, max_multiplier=10.0))
+
+
+CONTROLLER = "controller"  # in the place of the algorithm, in a controller's run
 AUTO = "auto"
 ALGORITHMS: dict[str, type[Any]] = {
     AUTO: CPOSettings,
@@ -135,8 +144,10 @@ ALGORITHMS: dict[str, type[Any]] = {
     "crpo": CRPOSettings,
     "trpo-saute": TRPOSauteSettings,
     "ppo-saute": PPOSauteSettings,
+    "sac-lag": SACLagSettings,
     "trpo": TRPOSettings,
     "ppo": PPOSettings,
+    "sac": SACSettings,
 }
 
 DEFAULTS = {name: values_of(settings()) for name, settings in ALGORITHMS.items()}
@@ -158,6 +169,8 @@ SUMMARIES = {
     "crpo": "TRPO on the reward while every limit is kept, and otherwise on the worst cost",
     "trpo-saute": "TRPO with each episode's budget in view, and a penalty once that is overspent",
     "ppo-saute": "PPO with the same",
+    "sac-lag": "off-policy, for few steps: soft actor-critic on the reward minus weighted costs",
     "trpo": "an unconstrained baseline, which judges every cost and enforces none",
     "ppo": "the same, by PPO",
+    "sac": "the same, by soft actor-critic",
 }

@@ -6,9 +6,10 @@ from collections.abc import Mapping
 from dataclasses import MISSING, dataclass
 from typing import Any
 
-from safe_po.settings.algorithms import ALGORITHMS, AUTO, CONSTRAINED
+from safe_po.settings.algorithms import ALGORITHMS, AUTO, CONSTRAINED, SACLagSettings
 from safe_po.settings.constraints import NOT_STORED
 from safe_po.settings.fields import build, fields_of, flag, values_of
+from safe_po.settings.groups import SACSettings
 from safe_po.system import references
 from safe_po.system.errors import InputError, suggest, user_code_error
 
@@ -27,6 +28,15 @@ class AlgorithmChoice:
     settings: type[Any]
     constrained: bool
     own: type[Any] | None = None
+
+    @property
+    def is_off_policy(self) -> bool:
+        return self.own is None and self.settings in (SACLagSettings, SACSettings)
+
+    @property
+    def possible_settings(self) -> list[type[Any]]:
+        """Until the task is known, `auto` may take those of either kind of learner."""
+        return [self.settings, *[SACLagSettings] * (self.stored == AUTO)]
 
     def build_settings(self, given: Mapping[str, Any], defaults: Mapping[str, Any]) -> Any:
         """`defaults` come from presets, which know nothing of a field that a user has declared."""

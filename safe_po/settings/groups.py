@@ -89,3 +89,18 @@ class MultiplierSettings(ConstrainedSettings):
     ki: NonNegative = setting(0.1, "the multiplier's integral gain", textbook=0.2)
     kd: NonNegative = setting(0.0, "the multiplier's derivative gain")
     max_multiplier: Positive = setting(100.0, "cap on each multiplier")
+
+
+@dataclass(frozen=True)
+class SACSettings:
+    decay_to: Share = setting(0.03, "the policy's step size falls along a cosine to this share of itself")
+    lr: Positive = setting(1e-3, "the policy's Adam step size")
+    minibatch: Annotated[Count, Field(le=65_536)] = setting(128, "transitions in each step of Adam")
+    updates_per_step: Annotated[Positive, Field(le=100)] = setting(
+        1.0, "the critics' steps of Adam for each step played; the policy takes half as many"
+    )
+    n_step: Annotated[Count, Field(le=100)] = setting(
+        3, "steps of reward and cost in each target of the critics"
+    )
+
+    decay = clock.decay

@@ -37,6 +37,8 @@ _PLAIN_OPTIONS = (
     "shield",
     "scaling",
     "init",
+    "data",
+    "vary",
     "out",
     "overwrite",
     "resume",

@@ -13,7 +13,9 @@ _KEY = "relative"
 def with_relative_places(content: dict[str, Any], folder: Path) -> dict[str, Any]:
     """`content` as it is written into `folder`."""
     home = _home(folder)
-    named = {_file(text) for text in _texts([content.get(key) for key in ("files", "sources", "init")])}
+    named = {
+        _file(text) for text in _texts([content.get(key) for key in ("files", "sources", "init", "data")])
+    }
     return content | {
         _KEY: {file: os.path.relpath(file, home) for file in sorted(named) if Path(file).is_absolute()}
     }

@@ -37,7 +37,7 @@ OVERRULED_BY: dict[Rule, set[str]] = {
     "level": set(),
     "margin": {"margin"},
     "noise": set(),
-    "start": {"log_std", "init"},
+    "start": {"log_std", "init", "data"},
     "target": set(),
     "time": {"observe"},
 }

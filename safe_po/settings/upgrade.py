@@ -10,6 +10,8 @@ _WHEN_UNSTATED: dict[str, Any] = {"final_log_std": None, "action_repeat": 1, "hi
 _WHEN_UNSTATED |= {
     "action_masks": False,
     "shield": None,
+    "data": None,
+    "vary": None,
     "observe": [],
     "critic_info": [],
     "adapt": [],

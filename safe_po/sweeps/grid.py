@@ -8,7 +8,9 @@ from typing import Any
 
 from safe_po.environments.spec import EnvSpec
 from safe_po.planning.axes import Axis, axes_of
+from safe_po.planning.start import data_path
 from safe_po.report.reading import MAX_RUNS
+from safe_po.rollout.logs import log_path
 from safe_po.runs.run import Run
 from safe_po.settings.algorithms import ALGORITHMS
 from safe_po.settings.choice import AlgorithmChoice, choose_algorithm
@@ -48,7 +50,11 @@ def jobs_of(options: Options, out: Path) -> list[Job]:
     jobs: dict[Path, Job] = {}
     for algo in algos:
         kinds = _kinds(algo)
-        own = [_checked(axis, kinds) for axis in axes if axis.key in (*option_names(algo.settings), "config")]
+        own = [
+            _checked(axis, kinds)
+            for axis in axes
+            if axis.key in (*option_names(*algo.possible_settings), "config")
+        ]
         own[2] = Axis("algo", None, [algo.own if algo.stored == NOT_STORED else algo.stored])
         for places in itertools.product(*(range(len(axis.values)) for axis in own)):
             job = job_at(own, places, algo.name, out)
@@ -63,7 +69,7 @@ def jobs_of(options: Options, out: Path) -> list[Job]:
 def _require_known(axes: list[Axis], algos: list[AlgorithmChoice]) -> None:
     for algo in algos:
         require_free_names(algo)
-    known = option_names(*(algo.settings for algo in algos))
+    known = option_names(*(each for algo in algos for each in algo.possible_settings))
     for axis in axes:
         if axis.key in ("overwrite", "resume"):
             raise InputError(f"A sweep always resumes, and takes no {flag(axis.key)}. Leave it out.")
@@ -81,7 +87,7 @@ def _require_known(axes: list[Axis], algos: list[AlgorithmChoice]) -> None:
 
 def _kinds(algo: AlgorithmChoice) -> dict[str, Any]:
     kinds = {key: option.kind for key, option in PER_COST_OPTIONS.items()}
-    for settings in (RunSettings, LearningSettings, StateSettings, RuleSettings, algo.settings):
+    for settings in (RunSettings, LearningSettings, StateSettings, RuleSettings, *algo.possible_settings):
         kinds |= kinds_of(settings)
     return kinds
 
@@ -104,6 +110,8 @@ def _value(key: str, value: Any, kinds: Mapping[str, Any]) -> Any:
         return references.from_anywhere(choose_shield(value)) or "none"
     if key == "init" and is_controller(value):
         return references.from_anywhere(value)
+    if key == "data" or (key == "init" and log_path(value)):
+        return data_path(value)
     if key == "init":
         return (value if isinstance(value, Run) else Run(checked("--init", Path, value))).path.resolve()
     if key == "config" or (key == "scaling" and str(value).lower().endswith(".npy")):

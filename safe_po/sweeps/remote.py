@@ -9,6 +9,7 @@ from typing import Any
 
 from safe_po.planning.resolver import Resolver
 from safe_po.planning.start import open_init
+from safe_po.rollout.logs import log_path
 from safe_po.rollout.ray_bundle import Bundle
 from safe_po.rollout.ray_connection import Cluster, NodeLostError
 from safe_po.runs import files, trackers
@@ -23,11 +24,14 @@ _SECONDS_BETWEEN_COPIES = 5.0
 _ORDER = (
     files.CONFIG,
     *files.LOGS,
+    files.REPLAY,
     files.CHECKPOINT,
+    files.FINDINGS,
     files.BEST_POLICY,
     files.POLICY,
     files.DOUBT,
     files.EVALUATION,
+    files.STRESS,
 )
 
 Copy = dict[str, tuple[int, bytes]]  # by file: where the content starts, and the content
@@ -37,7 +41,7 @@ class FolderReader:
     """Gives a run's files whole, but of each log only what it has not given before."""
 
     def __init__(self, folder: Path) -> None:
-        self._folder, self._given = folder, dict.fromkeys(files.LOGS, 0)
+        self._folder, self._given = folder, dict.fromkeys((*files.LOGS, files.REPLAY), 0)
 
     def read(self, is_last: bool = False) -> Copy:
         copy: Copy = {}
@@ -172,6 +176,8 @@ def bundle_for(jobs: Sequence[Job]) -> Bundle:
         arguments = replayed.get("env_arg", {}) | job.options.get("env_arg", {})
         values |= {value for value in arguments.values() if isinstance(value, str)}
         named |= {job.options[key] for key in ("config", "scaling") if isinstance(job.options.get(key), Path)}
+        for log in filter(None, (log_path(options.get(key)) for key in ("init", "data"))):
+            named |= {log, *log.rglob("*")}
         if run:
             named |= {Path(options["init"], name) for name in (files.CONFIG, files.POLICY)}
     return Bundle.of(code.values(), values, filter(Path.is_file, named))

@@ -1,5 +1,6 @@
 """From a plan to a learner: its first policy, its critics, its scaler and its algorithm."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -11,6 +12,8 @@ from safe_po.algos import BUILDERS, exploration
 from safe_po.algos.batch_size import BatchSize
 from safe_po.algos.controller import CostController
 from safe_po.algos.lagrangian import TextbookController
+from safe_po.algos.off_policy_controller import OffPolicyController
+from safe_po.algos.sac import SAC
 from safe_po.algos.softmax_entropy import SoftmaxEntropyBonus
 from safe_po.algos.user_algorithm import UserAlgorithm
 from safe_po.ops.limits import Limit
@@ -24,25 +27,33 @@ from safe_po.policies.flat import snapshot
 from safe_po.policies.gaussian import GaussianPolicy
 from safe_po.policies.heads import Discrete
 from safe_po.policies.mlp import linear_layers, mlp
+from safe_po.policies.q_critics import QCritics
 from safe_po.policies.scaling import Layer, Scaler, Scaling, absorb
 from safe_po.policies.squashed import SquashedGaussianPolicy
 from safe_po.policies.vetting import require_trainable
 from safe_po.settings.algorithms import OF_EVERY_EPISODE
 from safe_po.settings.common import DEFAULT_LOG_STD
-from safe_po.settings.constraints import CostSpec
+from safe_po.settings.constraints import SHIELD_SOURCE, CostSpec
 from safe_po.settings.rules import FOR_ANY_ALGORITHM
 from safe_po.system.errors import InputError
 from safe_po.training import transforms
-from safe_po.training.learner import Learner
+from safe_po.training.learner import BaseLearner, Learner
 from safe_po.training.life_table import LifeTable
+from safe_po.training.off_policy import OffPolicyLearner
+from safe_po.training.plants import PlantWeights
 from safe_po.training.risk_limits import RiskLimit
 from safe_po.training.segment_learner import ReplayBuffer, SegmentLearner
+from safe_po.training.transitions import Shape
 
 _Policy = GaussianPolicy | CategoricalPolicy
+_Kind = tuple[
+    Callable[..., BaseLearner], dict[str, Any], list[Layer]
+]  # its own fields, and its critics' first layers
 _FEATURE_SPREAD = 1.5
+_USUAL_LAST_LOG_STD = -2.4  # an entropy of −1 for each action, as SAC's paper has it
 
 
-def build_learner(plan: Plan) -> Learner:
+def build_learner(plan: Plan) -> BaseLearner:
     start, settings, facts = plan.start, plan.learning, plan.problem.facts
     device, dtype = _usable_device(plan.run.device), torch.float64 if settings.float64 else torch.float32
     generator, repeat = torch.Generator().manual_seed(plan.run.seed), start.memory.action_repeat
@@ -56,41 +67,84 @@ def build_learner(plan: Plan) -> Learner:
 
     steps, costs, risk_limits = _transforms(plan)
     enforced = list(map(plan.problem.costs.index, plan.enforced))
-    seen = inputs + sum(plan.problem.critic_info.values()) + len(risk_limits)
-    outputs = start.head.layout.size if settings.critic == "q" else 1
-    critics = Critics(seen, settings.hidden, 1 + len(enforced), generator, device, dtype, outputs)
-    if "features" in plan.rules.adapt:
-        _spread_features(critics.weights[0], critics.biases[0], generator)
-    scaler = _scaler(
-        policy if source is None else None, inputs, critics, start.scaling.fixed, start.earlier_scaling
-    )
+    seen = inputs + sum(plan.problem.critic_info.values())
+    stateful: dict[str, Any] = {f"risk_limit.{number}": each for number, each in enumerate(risk_limits)}
+    if plan.ranges:
+        decisions = plan.run.steps // repeat
+        per_decision = [_per_decision(cost, repeat, "discount") for cost in costs]
+        steps.append(weights := PlantWeights(plan.ranges, per_decision, enforced, seen, max(decisions, 1)))
+        stateful["plants"] = weights
+    seen += len(plan.ranges) + len(risk_limits)
+    # Settings count the environment's steps, so that a repeat moves no horizon. The learner counts decisions.
+    costs = [_per_decision(cost, repeat, "gamma", "gae_lambda", "discount") for cost in costs]
     shielded = plan.problem.env.shield is not None
     make_actor = partial(Actor, facts.observations, head=start.head, memory=start.memory, shielded=shielded)
-
-    parts = _update_parts(plan, policy)
-    parts["stateful"] |= {"policy": policy, "critics": critics, "scaler": scaler}
-    parts["stateful"] |= {f"risk_limit.{number}": each for number, each in enumerate(risk_limits)}
-    # Settings count the environment's steps, so that a repeat moves no horizon. The learner counts decisions.
-    horizon = facts.horizon and -(-facts.horizon // repeat)
-    parts |= {
+    common = {
         "policy": policy,
-        "critics": critics,
-        "scaler": scaler,
         "snapshot": partial(snapshot, policy, make_actor, source),
         "transforms": steps,
         "settings": _per_decision(settings, repeat, "gamma", "gae_lambda"),
-        "costs": [_per_decision(cost, repeat, "gamma", "gae_lambda", "discount") for cost in costs],
+        "costs": costs,
         "enforced": enforced,
         "largest_step_costs": np.zeros(len(enforced)),
-        "horizon": horizon,
+        "horizon": facts.horizon and -(-facts.horizon // repeat),
     }
+    kind, parts, layers = (_off_policy if plan.is_off_policy else _on_policy)(plan, common, seen, generator)
+    scaler = _scaler(
+        policy if source is None else None, inputs, layers, start.scaling.fixed, start.earlier_scaling
+    )
+    parts["stateful"] |= {"policy": policy, "critics": parts["critics"], "scaler": scaler}
+    parts["stateful"] |= stateful
+    return kind(**common, **parts, scaler=scaler)
+
+
+def _on_policy(plan: Plan, common: dict[str, Any], seen: int, generator: torch.Generator) -> _Kind:
+    settings, like, enforced = plan.learning, next(common["policy"].parameters()), common["enforced"]
+    outputs = plan.start.head.layout.size if settings.critic == "q" else 1
+    critics = Critics(seen, settings.hidden, 1 + len(enforced), generator, like.device, like.dtype, outputs)
+    if "features" in plan.rules.adapt:
+        _spread_features(critics.weights[0], critics.biases[0], generator)
+    parts: dict[str, Any] = _update_parts(plan, common["policy"]) | {"critics": critics}
+    layers = [(critics.weights[0][..., :seen], critics.biases[0])]
     if not plan.problem.has_fixed_length_rollouts:
-        return Learner(**parts)
-    table = LifeTable([parts["costs"][index].discount for index in enforced], horizon or 1)
+        return Learner, parts, layers
+    table = LifeTable([common["costs"][index].discount for index in enforced], common["horizon"] or 1)
     parts["stateful"]["life_table"], parts["batch_size"] = table, lambda clock: settings.batch_size
-    buffer = ReplayBuffer(table, steps_drawn(-(-settings.batch_size // repeat), facts))
-    bounded = [Limit.of(cost).column(cost.name) for cost in plan.enforced]
-    return SegmentLearner(**parts, buffer=buffer, bounded=bounded)
+    decisions = -(-settings.batch_size // plan.start.memory.action_repeat)
+    parts["buffer"] = ReplayBuffer(table, steps_drawn(decisions, plan.problem.facts))
+    parts["bounded"] = [Limit.of(cost).column(cost.name) for cost in plan.enforced]
+    return SegmentLearner, parts, layers
+
+
+def _off_policy(plan: Plan, common: dict[str, Any], seen: int, generator: torch.Generator) -> _Kind:
+    settings, policy, head = common["settings"], common["policy"], plan.start.head
+    step, costs = (
+        getattr(plan.algorithm, "step", plan.algorithm),
+        [common["costs"][k] for k in common["enforced"]],
+    )
+    options, actions = (head.layout.size, 0) if isinstance(head, Discrete) else (1, head.layout.size)
+    like = next(policy.parameters())
+    critics = QCritics(seen + 1 + actions, settings.hidden, 1 + len(costs), options, generator, like)
+    last = _USUAL_LAST_LOG_STD if settings.final_log_std is None else settings.final_log_std
+    algorithm = SAC(policy, critics, head, step, settings.critic_lr, last)
+    stateful: dict[str, Any] = {"algorithm": algorithm}
+    if hasattr(plan.algorithm, "target"):
+        rules = plan.rules
+        stateful["controller"] = OffPolicyController(
+            plan.algorithm.target, rules.adapt, rules.hurry, plan.run.steps
+        )
+    shape = Shape(
+        head=head,
+        steps=step.n_step,
+        gammas=np.array([settings.gamma, *(cost.gamma for cost in costs)]),
+        discounts=np.array([1.0, *(cost.discount for cost in costs)]),
+        horizon=common["horizon"],
+        shield_columns=[column for column, cost in enumerate(costs, start=1) if cost.cost == SHIELD_SOURCE],
+    )
+    parts = {"algorithm": algorithm, "critics": critics, "step": step, "shape": shape, "stateful": stateful}
+    firsts = critics.layers[0], critics.lagging_layers[0]
+    layers = [(weight.mT[..., :seen], bias[:, 0]) for weight, bias in firsts]
+    return OffPolicyLearner, parts | {"batch_size": lambda clock: settings.batch_size}, layers
 
 
 def _transforms(plan: Plan) -> tuple[list[Any], list[CostSpec], list[RiskLimit]]:
@@ -100,8 +154,9 @@ def _transforms(plan: Plan) -> tuple[list[Any], list[CostSpec], list[RiskLimit]]
         steps.append(
             partial(transforms.punish_overspending, plan.problem.costs, plan.algorithm.overspent_penalty)
         )
+    learnt_from = plan.run.steps // 2 if plan.is_off_policy else plan.learning.batch_size  # in a usual update
     risk_limits = [
-        RiskLimit(cost, costs.index(cost), plan.learning.batch_size, plan.problem.facts.horizon or 1)
+        RiskLimit(cost, costs.index(cost), learnt_from, plan.problem.facts.horizon or 1)
         for cost in plan.enforced
         if cost.chance or cost.tail
     ]
@@ -202,9 +257,12 @@ def _take_over(policy: _Policy, earlier: Actor, keep_noise: bool) -> None:
 
 
 def _scaler(
-    built_in: _Policy | None, inputs: int, critics: Critics, fixed: Scaling | None, earlier: Scaling | None
+    built_in: _Policy | None,
+    inputs: int,
+    critic_layers: list[Layer],
+    fixed: Scaling | None,
+    earlier: Scaling | None,
 ) -> Scaler:
-    critic_layer: Layer = critics.weights[0][..., :-1], critics.biases[0]  # without the input of time
     policy_layer = None
     if built_in is not None:
         first = linear_layers(built_in)[0]
@@ -213,13 +271,13 @@ def _scaler(
             absorb(policy_layer, earlier, fixed)
     scaling = fixed or earlier or Scaling.identity(inputs)
     return Scaler(
-        running=Scaling.identity(critic_layer[0].shape[-1]),
+        running=Scaling.identity(critic_layers[0][0].shape[-1]),
         policy=scaling,
         played=scaling,
         follows=fixed is None and not (earlier and built_in is None),
         is_blank=earlier is None,
         policy_layer=policy_layer,
-        critic_layer=critic_layer,
+        critic_layers=critic_layers,
     )
 
 

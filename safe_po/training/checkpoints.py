@@ -40,7 +40,7 @@ class Checkpoints:
     def _restore(self) -> None:
         checkpoint, device = self._writer.read_checkpoint(), self._supervisor.plan.run.device
         try:
-            state = checkpoint.state(lambda array: torch.tensor(array, device=device))
+            state = checkpoint.state(lambda array: torch.tensor(array, device=device), self._writer.replay)
             self._supervisor.load_state_dict(state)
         except SafePOError:
             raise

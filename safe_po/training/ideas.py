@@ -39,7 +39,7 @@ def ideas(plan: Plan, clues: Clues, leader: Recipe, other_start: Recipe | None) 
     """Each idea that suits the task, as one change to the `leader`."""
     rules, facts, memory = plan.rules.adapt, plan.problem.facts, plan.start.memory
     found: dict[str, Recipe] = {}
-    if (clues.history_gain or 0) > TELLING_GAIN / 2 and may_add_history(plan):
+    if ((clues.history_gain or 0) > TELLING_GAIN / 2 or plan.ranges) and may_add_history(plan):
         found["history"] = replace(leader, history=HISTORY)
     if other_start:
         found["start"] = replace(leader, mean=other_start.mean, log_std=other_start.log_std)

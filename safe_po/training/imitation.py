@@ -1,4 +1,4 @@
-"""A start from a controller: imitate it, find how much noise the limits allow, and fit the critics."""
+"""A start from a controller or a log: imitate it, choose how much noise to add, and fit the critics."""
 
 import math
 from copy import deepcopy
@@ -20,7 +20,7 @@ from safe_po.rollout.request import Collect, Expert, Request, Stream
 from safe_po.rollout.rollout import Rollout
 from safe_po.runs.results import ControllerResult
 from safe_po.system.display import Display
-from safe_po.training.learner import Learner
+from safe_po.training.learner import BaseLearner
 
 _MIXINGS = (0.0, 0.1, 0.25, 0.5, 1.0, 1.0)  # DAgger's rounds (Ross et al., 2011)
 _SHARE = 1 / 3  # of a batch, for each round in which the policy may break a limit
@@ -29,39 +29,68 @@ _FIT_STEPS, _LAST_FIT_STEPS = 1500, 12_000  # in each round; fewer for few sampl
 _NOISES = ((-4.0, 1e-3), (-3.25, 5e-3), (-2.5, 2e-2))
 _LOSS_ALLOWED = 1.0  # of return, in standard deviations of the controller's
 _MANY_SAMPLES = 30_000
-_CRITIC_ROUNDS = 8
+_CAUTION, _DISTRUST = (
+    4,
+    0.2,
+)  # clean episodes that earn one more at a time; what a violation leaves of the trust
 
 
 def start_from_controller(
-    plan: Plan, learner: Learner, collect: Collect, display: Display
+    plan: Plan, learner: BaseLearner, collect: Collect, display: Display
 ) -> ControllerResult:
     lessons = _Lessons(plan, learner, collect)
     display.begin("imitating the controller", len(_MIXINGS) + 1, "rounds")
     for done, mixing in enumerate(_MIXINGS, start=1):
         lessons.imitate(mixing, _LAST_FIT_STEPS if done == len(_MIXINGS) else _FIT_STEPS)
         display.advance(done)
-    _fit_critics(learner, lessons.settle_noise(), lessons.rng)
+    learner.warm_up(lessons.settle_noise(), lessons.rng)
     display.advance(len(_MIXINGS) + 1)
     return lessons.result()
 
 
+def start_from_logs(plan: Plan, learner: BaseLearner) -> None:
+    """No step is played. With `--data` alone, that log is imitated too."""
+    start, rng = plan.start, np.random.default_rng((plan.run.seed, Stream.IMITATION, 1))
+    if imitated := start.imitated or (None if start.init or start.controller else start.data):
+        played = _prepared(learner, imitated.episodes)
+        obs = learner.policy_inputs(played.obs, played.masks)
+        labels = torch.from_numpy(played.samples).to(obs.device)
+        clone(learner.policy, obs, labels, _fit_steps(_LAST_FIT_STEPS, len(obs)), _NOISES[-1][1], rng)
+        if plan.learning.log_std is None and isinstance(learner.policy, GaussianPolicy):
+            learner.policy.log_std.data.fill_(_NOISES[-1][0])
+    if logged := start.data or start.imitated:
+        learner.warm_up(logged.episodes, rng)
+
+
+def _prepared(learner: BaseLearner, played: Rollout) -> Rollout:
+    played, scaler = learner.prepare(played, Clock()), learner.scaler
+    if scaler.policy_layer is None:  # a user's network would be moved by each later change
+        scaler.played, scaler.follows = scaler.policy, False
+    return played
+
+
+def _fit_steps(most: int, samples: int) -> int:
+    return math.ceil(most * min(samples / _MANY_SAMPLES, 1))
+
+
 class _Lessons:
-    def __init__(self, plan: Plan, learner: Learner, collect: Collect) -> None:
+    def __init__(self, plan: Plan, learner: BaseLearner, collect: Collect) -> None:
         self._plan, self._learner, self._collect = plan, learner, collect
         self.rng = np.random.default_rng((plan.run.seed, Stream.IMITATION))
         self._limits = [Limit.of(cost) for cost in plan.problem.costs]
         self._played: list[Rollout] = []
         self._labelled: list[Rollout] = []
+        self._trust = 1.0  # a factor on the mixing and on the noise, which falls whenever a limit is broken
 
     def imitate(self, mixing: float, steps: int) -> None:
         """The policy plays within `mixing` of the controller, and is fitted to all that that has labelled."""
-        learner, scaler = self._learner, self._learner.scaler
+        learner = self._learner
         if self._plan.learning.log_std is None and isinstance(learner.policy, GaussianPolicy):
-            learner.policy.log_std.data.fill_(_NOISES[2][0])  # so that it also learns the way back
-        played = self._play(len(self._played), Expert(self._plan.start.controller, mixing))
-        self._labelled.append(learner.prepare(played, Clock()))
-        if scaler.policy_layer is None:  # a user's network would be moved by each later change
-            scaler.played, scaler.follows = scaler.policy, False
+            learner.policy.log_std.data.fill_(
+                _NOISES[2][0] + math.log(self._trust)
+            )  # so that it also learns the way back
+        played = self._play(len(self._played), Expert(self._plan.start.controller, self._trust * mixing))
+        self._labelled.append(_prepared(learner, played))
         self._fit(steps, _NOISES[0][1])
 
     def settle_noise(self) -> Rollout:
@@ -79,6 +108,8 @@ class _Lessons:
             if kept and self._is_too_noisy(played, self._played[len(_MIXINGS)]):
                 break
             kept = played, deepcopy(policy.state_dict())
+            if self._trust < 1:  # more noise would only break a limit again
+                break
         assert kept
         policy.load_state_dict(kept[1])
         return kept[0]
@@ -101,29 +132,49 @@ class _Lessons:
 
     def _play(self, stream: int, expert: Expert | None = None) -> Rollout:
         plan = self._plan
-        steps, horizon = min(plan.learning.batch_size, plan.run.steps), plan.problem.facts.horizon or 1
+        steps, horizon = (
+            min(max(plan.learning.batch_size, plan.run.steps // 10 * plan.is_off_policy), plan.run.steps),
+            plan.problem.facts.horizon or 1,
+        )
         steps = steps if expert and not expert.mixing else math.ceil(_SHARE * steps)
         count = plan.learning.num_envs
         count = min(count, max(steps // horizon, 16)) if plan.problem.has_fixed_length_rollouts else count
         request = Request(
             self._learner.actor(), (plan.run.seed, Stream.IMITATION, stream), count, steps / count
         )
-        self._played.append(self._collect(replace(request, expert=expert)))
+        request = replace(request, expert=expert)
+        is_careful = (
+            self._played and not self._has_violations(self._played[0]) and not plan.problem.facts.num_envs
+        )
+        self._played.append(self._carefully(request) if is_careful else self._collect(request))
         self._played[-1].require_episodes()
         return self._played[-1]
+
+    def _carefully(self, request: Request) -> Rollout:
+        """Play a few episodes at a time, and stop at the first that breaks a limit."""
+        parts, length = list[Rollout](), float(self._played[0].lengths.mean())
+        while (played := sum(part.steps for part in parts)) < request.quota * request.num_envs:
+            episodes = 1 + int(played / length / _CAUTION)
+            count, stream = min(episodes, request.num_envs), (*request.stream, len(parts), 1)
+            parts.append(
+                self._collect(
+                    replace(request, stream=stream, num_envs=count, quota=length * episodes / count)
+                )
+            )
+            if self._has_violations(parts[-1]):
+                self._trust *= _DISTRUST
+                break
+        return Rollout.join(parts)
+
+    def _has_violations(self, played: Rollout) -> bool:
+        pairs = zip(self._limits, self._costs(played).T, strict=True)
+        return any(limit.limit is not None and (costs > limit.limit).any() for limit, costs in pairs)
 
     def _fit(self, steps: int, smoothing: float) -> None:
         every = Rollout.join(self._labelled)
         obs = self._learner.policy_inputs(every.obs, every.masks)
         labels = torch.from_numpy(every.samples).to(obs.device)
-        clone(
-            self._learner.policy,
-            obs,
-            labels,
-            math.ceil(steps * min(len(obs) / _MANY_SAMPLES, 1)),
-            smoothing,
-            self.rng,
-        )
+        clone(self._learner.policy, obs, labels, _fit_steps(steps, len(obs)), smoothing, self.rng)
 
     def _is_too_noisy(self, played: Rollout, quietest: Rollout) -> bool:
         returns = self._played[0].returns()
@@ -142,13 +193,6 @@ class _Lessons:
 
     def _values(self, played: Rollout) -> list[float]:
         return [limit.value(costs) for limit, costs in zip(self._limits, self._costs(played).T, strict=True)]
-
-
-def _fit_critics(learner: Learner, played: Rollout, rng: np.random.Generator) -> None:
-    """Each round carries values one trace further back."""
-    rollout = learner.prepare(played, Clock())
-    for _ in range(_CRITIC_ROUNDS):
-        Learner.estimate(learner, rollout, Clock(), rng).fit_critics()  # these are whole episodes in any run
 
 
 _MINIBATCH, _LR = 256, 5e-3

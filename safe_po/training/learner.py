@@ -1,5 +1,6 @@
-"""The on-policy learner: a rollout goes in, the policy and the critics are updated, and metrics come out."""
+"""A learner: a rollout goes in, the policy and the critics are updated, and metrics come out."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -24,6 +25,8 @@ from safe_po.settings.common import LearningSettings
 from safe_po.settings.constraints import CostSpec
 from safe_po.system.errors import SafePOError
 
+_WARM_ROUNDS = 8
+
 
 class Estimate(NamedTuple):
     batch: Callable[[], Batch]  # not yet built, so that the critics need not wait for the policy's pass
@@ -33,25 +36,28 @@ class Estimate(NamedTuple):
 
 
 @dataclass(kw_only=True)
-class Learner:
+class BaseLearner(ABC):
     """training/assembly.py builds it. Whatever a run has switched off is simply not among its parts."""
 
     policy: nn.Module
-    algorithm: Algorithm
-    critics: Critics
+    critics: Any
     scaler: Scaler
     snapshot: Callable[[Scaling], Actor]
     transforms: Sequence[Callable[[Rollout], Rollout]]
-    before_update: Sequence[Callable[[Batch, Clock], Batch]]  # such as the cost controller's `observe`
-    after_update: Sequence[Callable[[Clock], None]]
     batch_size: Callable[[Clock], int]  # the steps of the next rollout
     stateful: Mapping[str, Any]  # the parts that a checkpoint holds, by their keys there
-    rules: Collection[str]
     settings: LearningSettings  # these and the following describe a rollout after the transforms
     costs: Sequence[CostSpec]
     enforced: list[int]  # which of those costs the algorithm sees
     largest_step_costs: Array  # of each of those, so far
     horizon: int | None  # with no time limit, the first rollout's longest episode stands in
+
+    @abstractmethod
+    def learn(self, rollout: Rollout, clock: Clock, rng: np.random.Generator) -> dict[str, float]: ...
+
+    @abstractmethod
+    def warm_up(self, played: Rollout, rng: np.random.Generator) -> None:
+        """Before training, fit the critics to episodes that were played much as the first policy plays."""
 
     @property
     def controller(self) -> Any:
@@ -62,21 +68,6 @@ class Learner:
         """A copy of the policy in NumPy, for the collector."""
         return self.snapshot(self.scaler.policy)
 
-    def learn(self, rollout: Rollout, clock: Clock, rng: np.random.Generator) -> dict[str, float]:
-        estimate = self.estimate(self.prepare(rollout, clock), clock, rng)
-        # The critics and the policy share nothing that changes, and the workers' cores are idle meanwhile.
-        with ThreadPoolExecutor(1, initializer=torch.set_num_threads, initargs=(1,)) as pool:
-            fitting, batch = pool.submit(estimate.fit_critics), estimate.batch()
-            for step in self.before_update:
-                batch = step(batch, clock)
-            metrics = self.algorithm.update(batch) | self._diagnostics(batch, estimate)
-            fitting.result()
-        if not np.isfinite(flat_parameters(self.policy)).all():
-            raise SafePOError("An update made the policy's weights NaN. Lower --lr, or rescale the rewards.")
-        for finish in self.after_update:
-            finish(clock)
-        return metrics
-
     def prepare(self, rollout: Rollout, clock: Clock) -> Rollout:
         """Apply the transforms, and merge the observations into the running statistics."""
         rollout.require_episodes()
@@ -85,14 +76,14 @@ class Learner:
         self.scaler.update(rollout.obs, clock)
         return rollout
 
-    def estimate(self, rollout: Rollout, clock: Clock, rng: np.random.Generator) -> Estimate:
-        """Value each step of a prepared rollout, and estimate its advantages."""
-        return self._estimate(*self._enforced_part(rollout), float(rollout.lengths.mean()), None, clock, rng)
-
     def policy_inputs(self, obs: Array, masks: Array) -> Tensor:
         """The observations as the policy saw them, and then any masks."""
         scaled = self.scaler.played(obs[:, : len(self.scaler.played.mean)])
         return self._tensor(np.hstack((scaled, masks)) if masks.size else scaled)
+
+    def require_finite(self) -> None:
+        if not np.isfinite(flat_parameters(self.policy)).all():
+            raise SafePOError("An update made the policy's weights NaN. Lower --lr, or rescale the rewards.")
 
     def state_dict(self) -> dict[str, Any]:
         own = {"horizon": self.horizon, "largest_step_costs": self.largest_step_costs}
@@ -109,6 +100,43 @@ class Learner:
         signals = rollout.signals[:, [0, *(1 + index for index in self.enforced)]]
         self.largest_step_costs = np.maximum(self.largest_step_costs, np.abs(signals[:, 1:]).max(0))
         return replace(rollout, signals=signals), totals
+
+    def _tensor(self, array: Array) -> Tensor:
+        return torch.from_numpy(array).to(self.critics.parameters)
+
+
+@dataclass(kw_only=True)
+class Learner(BaseLearner):
+    """The on-policy learner, which makes one update from each rollout."""
+
+    algorithm: Algorithm
+    critics: Critics
+    before_update: Sequence[Callable[[Batch, Clock], Batch]]  # such as the cost controller's `observe`
+    after_update: Sequence[Callable[[Clock], None]]
+    rules: Collection[str]
+
+    def learn(self, rollout: Rollout, clock: Clock, rng: np.random.Generator) -> dict[str, float]:
+        estimate = self.estimate(self.prepare(rollout, clock), clock, rng)
+        # The critics and the policy share nothing that changes, and the workers' cores are idle meanwhile.
+        with ThreadPoolExecutor(1, initializer=torch.set_num_threads, initargs=(1,)) as pool:
+            fitting, batch = pool.submit(estimate.fit_critics), estimate.batch()
+            for step in self.before_update:
+                batch = step(batch, clock)
+            metrics = self.algorithm.update(batch) | self._diagnostics(batch, estimate)
+            fitting.result()
+        self.require_finite()
+        for finish in self.after_update:
+            finish(clock)
+        return metrics
+
+    def warm_up(self, played: Rollout, rng: np.random.Generator) -> None:
+        rollout = self.prepare(played, Clock())
+        for _ in range(_WARM_ROUNDS):  # each carries values one trace further back
+            Learner.estimate(self, rollout, Clock(), rng).fit_critics()  # these are whole episodes in any run
+
+    def estimate(self, rollout: Rollout, clock: Clock, rng: np.random.Generator) -> Estimate:
+        """Value each step of a prepared rollout, and estimate its advantages."""
+        return self._estimate(*self._enforced_part(rollout), float(rollout.lengths.mean()), None, clock, rng)
 
     @torch.no_grad()
     def _estimate(
@@ -169,6 +197,3 @@ class Learner:
         predicted = to_numpy(batch.changes(new))[1:] * batch.units
         of_costs = batch._by_name(explained_variance=explained[1:], predicted_change=predicted)
         return metrics | {"explained_variance": explained[0]} | of_costs
-
-    def _tensor(self, array: Array) -> Tensor:
-        return torch.from_numpy(array).to(self.critics.parameters)

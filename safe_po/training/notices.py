@@ -61,9 +61,8 @@ class Notices:
         """Warn of limits that look out of reach, now that this row is known."""
         if not row["episodes"]:
             return
-        for column, value in row.items():
-            if column.startswith(trouble.COLUMNS):
-                self.history.setdefault(column, []).append(value)
+        for column in self.history or [column for column in row if column.startswith(trouble.COLUMNS)]:
+            self.history.setdefault(column, []).append(row.get(column, math.nan))
         for topic, message in trouble.troubles(self.history, self._config).items():
             self._warn_once(topic, message)
 

@@ -39,10 +39,18 @@ class RiskLimit:
         return replace(self.spec, limit=Limit.of(self.spec).bound, discount=1.0, chance=None, tail=None)
 
     def __call__(self, played: Rollout) -> Rollout:
-        column, unit = 1 + self.index, abs(self.spec.limit or 1)
         before, after = spent(played, self.index, self.spec.discount)
         last = after[played.starts + played.lengths - 1]
-        f = self.function(last[~played._cut], (after - before).max(), played.t.max() + 1)
+        self._f = self.function(last[~played._cut], (after - before).max(), played.t.max() + 1)
+        return self._reduce(played, before, after)
+
+    def again(self, played: Rollout) -> Rollout:
+        """Transform earlier steps as the last batch was transformed."""
+        return self._reduce(played, *spent(played, self.index, self.spec.discount))
+
+    def _reduce(self, played: Rollout, before: Array, after: Array) -> Rollout:
+        column, unit, f = 1 + self.index, abs(self.spec.limit or 1), self._f
+        last = after[played.starts + played.lengths - 1]
         signals = played.signals.copy()
         signals[:, column] = f(after) - np.where(played.t > 0, f(before), 0)
         obs, final_obs = (

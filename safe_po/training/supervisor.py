@@ -10,8 +10,9 @@ from safe_po.ops.hidden_state import history_gain
 from safe_po.planning.plan import Plan
 from safe_po.planning.recipes import Recipe
 from safe_po.policies.actor import Actor
-from safe_po.rollout.request import Collect
+from safe_po.rollout.request import Collect, Request
 from safe_po.rollout.rollout import Rollout
+from safe_po.rollout.varied import sensor_spread
 from safe_po.runs.findings import Attempt, ConstantAction, Findings
 from safe_po.system.errors import SafePOError
 from safe_po.training.log import Log
@@ -37,6 +38,16 @@ class Supervisor:
         """The policy that ships if the run ends now."""
         return self.loop.learner.actor()
 
+    def across_plants(self, collect: Collect) -> Collect:
+        """For a run with a range of plants, each request is played on those that its learner asks for."""
+
+        def varied(request: Request) -> Rollout:
+            learner = self.loop.learner
+            spread = sensor_spread(learner.scaler.policy, self.plan.problem.facts.observations)
+            return learner.stateful["plants"].play(request, collect, spread)
+
+        return varied if self.plan.ranges else collect
+
     def advance(self, collect: Collect) -> dict[str, float]:
         """Make one update, and give its row of progress.csv."""
         trials, plan, log = Trials(collect, self.plan, self.log), self.plan, self.log
@@ -58,6 +69,11 @@ class Supervisor:
         attempts = self._review(batch, trials)
         labels = {"attempt": len(attempts)} if plan.is_auto else {}
         return log.record(self.actor(), replace(self.found, attempts=attempts), labels)
+
+    def record_unlearnt(self, rollout: Rollout) -> dict[str, float]:
+        """Log episodes that were played after the last update."""
+        self.log.add_batch(rollout, {}, self.actor())
+        return self.log.record(self.actor(), replace(self.found, attempts=self._only_attempt()), {})
 
     def state_dict(self) -> dict[str, Any]:
         return self.loop.state_dict() | {"tally": self.log.state_dict(), "found": asdict(self.found)}
@@ -83,4 +99,7 @@ class Supervisor:
 
     def _review(self, batch: Rollout, trials: Trials) -> list[Attempt]:
         """Decide what follows this batch, and give the attempts so far."""
+        return self._only_attempt()
+
+    def _only_attempt(self) -> list[Attempt]:
         return [replace(self.loop.recipe.attempt(self.plan, 1), steps=self.log.steps)]

@@ -30,6 +30,7 @@ class FrameSkip:
             obs=played.obs[rows],
             samples=played.samples[rows],
             masks=played.masks[rows],
+            applied=played.applied[rows, :0],  # a shield may change a held action at each step
             signals=np.add.reduceat(weights * played.signals, rows),
             lengths=-(-played.lengths // self.repeat),
         )

@@ -15,6 +15,7 @@ from safe_po.environments.costs import CostMeter
 from safe_po.environments.inspection import are_equal, is_array, parts_of
 from safe_po.environments.simulators.envs import SimulatorEnvs
 from safe_po.environments.simulators.reset_hook import RESET_METHODS
+from safe_po.environments.spaces import observation_layout
 from safe_po.environments.stack import layers_of
 from safe_po.ops import Array
 from safe_po.settings.constraints import SHIELD_KEY, CostSpec
@@ -27,7 +28,7 @@ class SimulatorCosts(CostMeter):
     """A function that can reach the simulator is called before the reset, where the library has a hook."""
 
     def __init__(self, specs: Sequence[CostSpec], envs: SimulatorEnvs) -> None:
-        super().__init__(specs, envs.observation_space, envs.physics, range(envs.count))
+        super().__init__(specs, observation_layout(envs.observation_space), envs.physics, range(envs.count))
         self._envs, self._simulator, self._own = envs, envs.simulator, dict(self._functions)
         self._functions = {column: partial(self._watched, column) for column in self._own}
         self._read_at_ends: dict[int, dict[str, Any]] = {column: {} for column in self._own}

@@ -1,0 +1,50 @@
+"""The cost controller's multipliers for an off-policy learner, whose batches hold very few episodes."""
+
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+
+from safe_po.algos.batch import Costs
+from safe_po.algos.controller import CostController
+from safe_po.ops import Array
+
+_FIRST_MULTIPLIER, _LEAST_RISE = 0.3, 0.1
+_FREE_FROM = 0.6  # the share of the run in which the most that a multiplier may be rises to its cap
+_MARGIN_FROM, _MARGIN_BY = 0.2, 0.7
+_STEADY = 0.2  # of a target: the excess that counts as large, if the cost has no noise
+_LARGEST_ERROR = 2.0  # one rare event must outweigh the many batches that had none
+
+
+class OffPolicyController(CostController):
+    """It has the same targets. A multiplier follows the last batch itself, and not a filtered level.
+
+    A rare cost's level lags far behind it, so the multiplier would wind up long after the cost had gone.
+    """
+
+    def __init__(self, settings: Any, rules: Collection[str], hurry: bool, steps: int) -> None:
+        """Its patience lies in its multipliers, so it never begins with a raised target."""
+        super().__init__(settings, rules, True, steps)
+        self.is_patient = not hurry
+
+    def _margins(self, batch: Costs, rate: float, gain: Array) -> Array | float:
+        """Early policies differ widely, which says nothing of the margin that the last one needs."""
+        share = self._clock.ramp_once(_MARGIN_FROM, _MARGIN_BY) if "margin" in self._rules else 1.0
+        return share * super()._margins(batch, rate, gain)
+
+    def _next_multipliers(self, batch: Costs) -> Array:
+        pid, targets = self._pid, self.targets
+        # A batch without a rare cost is weak evidence, however little the recent batches have varied.
+        at_target = np.sqrt(np.abs(targets) * batch._largest_steps / batch.units / batch.episodes)
+        scale = _STEADY * np.abs(targets) + np.maximum(at_target, self._errors)
+        excess = batch._episode_costs.mean(axis=0) / batch.units - targets
+        error = np.clip(excess / np.where(scale > 0, scale, 1), -1, _LARGEST_ERROR) * ~batch.inactive
+        if pid.previous is None:
+            pid.integral = np.full(len(error), min(_FIRST_MULTIPLIER, pid.cap))
+        # It falls in proportion to itself, and so never to zero, where the policy would forget the cost.
+        multipliers = pid.update(error * (pid.integral + _LEAST_RISE * (error > 0)))
+        # At first a cost comes of noise and ignorance. A high multiplier then only teaches to do nothing.
+        risen = self._clock.ramp_once(0, _FREE_FROM) if self.is_patient else 1.0
+        most = _FIRST_MULTIPLIER * (pid.cap / _FIRST_MULTIPLIER) ** risen
+        pid.integral = np.minimum(pid.integral, most)
+        return np.minimum(multipliers, most)
