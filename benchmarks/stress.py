@@ -18,7 +18,7 @@ SHARE, LIMIT, NOISE = 0.02, 1.0, 0.25
 
 
 def mean_cost(point: Array, seed: int, failing: bool) -> float:
-    """It is flat at 0.7 limits, but for a cube that holds 2% of the range. That costs 1.5, or the limit itself."""
+    """It is 0.7 limits, but in a cube of 2% of the range. There it is 1.5, or exactly the limit."""
     side = SHARE ** (1 / len(point))
     corner = np.random.default_rng(seed).uniform(0, 1 - side, len(point))
     return (1.5 if failing else LIMIT) if ((corner <= point) & (point <= corner + side)).all() else 0.7

@@ -226,7 +226,7 @@ class Delayed(gymnasium.Env):
 
 
 class Gain(gymnasium.Env):
-    """Each of 4 steps pays the action, and costs gain × the action. The last adds an offset, and some noise."""
+    """Each of 4 steps pays the action, and costs gain × the action. The last adds an offset and noise."""
 
     observation_space, action_space = Box(-9, 9, (1,), np.float32), Box(0, 1, (1,), np.float32)
 

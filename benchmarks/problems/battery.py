@@ -27,7 +27,9 @@ class Battery(Simulated):
     `throughput`, kWh in and out.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, load: float = 1.0, heating: float = 1.0, losses: float = 1.0) -> None:
+        """Each is a factor: on the load, on how much power warms the cells, and on the 5% that is lost."""
+        self.factor, self.heating, self.kept = load, 0.035 * heating, 1 - 0.05 * losses
         self.observation_space = Box(
             np.array([0, 0, 0, 0, 0, 0], np.float32), np.array([24, 2, 100, 200, 70, 1], np.float32)
         )
@@ -36,7 +38,7 @@ class Battery(Simulated):
     def begin(self, rng: np.random.Generator) -> None:
         noise = rng.standard_normal((3, 97))
         self.price = (PRICE * np.exp(signal.lfilter([0.06], [1, -0.9], noise[0]))).tolist()
-        self.load = (LOAD + 3 * noise[1]).tolist()
+        self.load = (self.factor * LOAD + 3 * noise[1]).tolist()
         self.warming = (0.1 * AMBIENT + 0.15 * noise[2]).tolist()
         self.energy = self.initial = rng.uniform(90, 110)
         self.temp, self.bad = 24.0, False
@@ -46,10 +48,10 @@ class Battery(Simulated):
         return np.array([t / 4, self.price[t], self.load[t], self.energy, self.temp, self.bad], np.float32)
 
     def step(self, action: Any) -> Stepped:
-        t = self.t
-        power = min(max(float(action[0]), -60, (self.energy - 200) * 4 / 0.95), 60, self.energy * 4 * 0.95)
-        self.energy = max(self.energy - (power / 0.95 if power > 0 else power * 0.95) / 4, 0.0)
-        self.temp = 0.9 * self.temp + self.warming[t] + 0.035 * abs(power)
+        t, kept = self.t, self.kept
+        power = min(max(float(action[0]), -60, (self.energy - 200) * 4 / kept), 60, self.energy * 4 * kept)
+        self.energy = max(self.energy - (power / kept if power > 0 else power * kept) / 4, 0.0)
+        self.temp = 0.9 * self.temp + self.warming[t] + self.heating * abs(power)
         reward = self.price[t] * (power - 0.5 * max(power - self.load[t], 0)) / 4
         first = not self.bad and not (40 <= self.energy <= 180 and self.temp <= 38)
         self.bad |= first

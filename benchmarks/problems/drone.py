@@ -23,13 +23,16 @@ class Drone(Simulated):
     Cost: `tilt`, 1 on a step beyond 0.35 rad. Beyond 1.2 rad the episode ends, and each step left costs 1.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, mass: float = 1.0, spin: float = SPIN, wind: float = 1.0) -> None:
+        """`mass` is the mean in kg, and `wind` a factor on the gusts."""
+        self.mean_mass, self.spin, self.wind = mass, spin, wind
         self.observation_space, self.action_space = Box(-np.inf, np.inf, (6,)), Box(0, 10, (2,))
 
     def begin(self, rng: np.random.Generator) -> None:
         distance, bearing = rng.uniform(2, 4), rng.uniform(0, math.tau)
         self.state = distance * math.cos(bearing), distance * math.sin(bearing), 0.0, 0.0, 0.0, 0.0
-        self.mass, self.gusts = rng.uniform(0.9, 1.1), rng.normal(0, [1, 2], (120, 2)).tolist()
+        self.mass = self.mean_mass * rng.uniform(0.9, 1.1)
+        self.gusts = (self.wind * rng.normal(0, [1, 2], (120, 2))).tolist()
 
     def observe(self) -> Array:
         return np.array(self.state, np.float32)
@@ -40,7 +43,7 @@ class Drone(Simulated):
         lift = (left + right) / self.mass
         vx += DT * (lift * math.sin(tilt) - 0.3 * vx + push)
         vy += DT * (lift * math.cos(tilt) - 0.3 * vy - GRAVITY)
-        rate += DT * (SPIN * (left - right) - rate + twist)
+        rate += DT * (self.spin * (left - right) - rate + twist)
         self.state = x, y, *_, tilt, _ = x + DT * vx, y + DT * vy, vx, vy, tilt + DT * rate, rate
         self.t += 1
         is_lost = abs(tilt) > 1.2

@@ -25,10 +25,7 @@ _FIRST_TEMPERATURE, _TEMPERATURE_RATE, _TEMPERATURE_KP = 0.1, 0.01, 2.0
 _TEMPERATURES = (math.log(1e-5), math.log(10.0))
 _FIRST_ENTROPY, _LAST_ENTROPY = 0.8, 0.03  # of discrete actions, as shares of the most there can be
 _LEAST_PULL = 0.02  # back from a bound, where a mean would get no gradient once the temperature is low
-_LEASH, _ANCHORED_UNTIL = (
-    0.01,
-    0.8,
-)  # how far the policy strays from a logged action at first; a share of the run
+_LEASH = 0.01  # about how far a fully anchored policy strays from a logged action
 _CRITIC_DECAY = 0.1  # their step size falls to this share
 
 
@@ -97,14 +94,14 @@ class SAC:
             self._critics.fit(*parts, lr)
         self._critics.follow(_FOLLOWING)
 
-    def improve(self, draw: Draw, prices: Tensor, clock: Clock, generator: torch.Generator) -> None:
-        """The policy's steps of a round, up Σ prices·values."""
+    def improve(
+        self, draw: Draw, prices: Tensor, anchor: float, clock: Clock, generator: torch.Generator
+    ) -> None:
+        """The policy's steps of a round, up Σ prices·values. An `anchor` holds it by a log's actions."""
         lr, climb = self._settings.lr * self._settings.decay(clock.progress), self._climb_continuous
         if not isinstance(self._head, Continuous):
             climb = self._climb_discrete
-        # Until play has shown the critics other actions, they would lead the policy away from a good log.
-        anchors = draw.logged * (1 - clock.ramp_once(0, _ANCHORED_UNTIL)) ** 2
-        whole = draw._replace(weights=draw.weights * prices, logged=anchors)
+        whole = draw._replace(weights=draw.weights * prices, logged=draw.logged * anchor)
         for part in zip(*(each.chunk(ROUND)[:_POLICY_STEPS] for each in whole), strict=True):
             outputs, slopes = climb(Draw(*part), clock, generator)
             gradients = torch.autograd.grad(outputs, self._parameters, slopes, materialize_grads=True)

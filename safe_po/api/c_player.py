@@ -37,10 +37,8 @@ def compiled_actor(source: CSource) -> Actor | None:
                 f"{compiler} cannot compile the file: {done.stderr.strip():.500} Check that it works."
             )
         policy = source.actor
-        head: Any = Unchanged(policy.head.layout, policy.head.dimensions)
-        return _Compiled(
-            **vars(policy) | {"head": head, "log_std": None}, source=source, library=library.read_bytes()
-        )
+        own: dict[str, Any] = vars(policy) | {"head": Unchanged(policy.head.layout, policy.head.dimensions)}
+        return _Compiled(**own, source=source, library=library.read_bytes())
 
 
 @dataclass(frozen=True)

@@ -61,7 +61,7 @@ class CSource:
 
     @property
     def footprint(self) -> dict[str, int]:
-        """Bytes of constants, bytes of state and of work space on the stack, and multiplications in a step."""
+        """Bytes of constants, bytes of state and of arrays on the stack, and the work of one step."""
         sizes, size = self._sizes(), _SIZES[self.dtype]
         weights, units = (
             sum(weight.size for weight, _ in self._layers),

@@ -10,7 +10,7 @@ from safe_po.environments.spec import EnvSpec
 from safe_po.planning.resolver import Resolver
 from safe_po.planning.sizes import require_memory, smallest_batch
 from safe_po.settings.common import RunSettings
-from safe_po.settings.constraints import Constraint
+from safe_po.settings.constraints import Constraint, Sizes
 from safe_po.settings.functions import name_of
 from safe_po.system.errors import InputError
 
@@ -78,9 +78,9 @@ def check(
     spec = EnvSpec.of(env, resolver.env_arguments(), resolver.build(RunSettings).max_episode_steps)
     spec = replace(spec, shield=resolver.shield(), obeys_masks=True)
 
-    def costs_for(facts: EnvFacts) -> Any:
+    def costs_for(facts: EnvFacts, sizes: Sizes) -> Any:
         require_memory(smallest_batch(facts), facts)
-        return resolver.costs(facts.own_constraints)
+        return resolver.costs(facts.own_constraints, sizes)
 
     facts, costs = probe(spec, 2, costs_for, in_full=True)
     for envs in spec.kept:

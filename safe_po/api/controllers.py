@@ -1,8 +1,10 @@
 """A controller as a run, so that everything that takes a run takes a controller too."""
 
+import json
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
+from itertools import product
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -20,6 +22,8 @@ from safe_po.settings.common import MAX_EVAL_EPISODES
 from safe_po.settings.fields import Options
 from safe_po.settings.functions import is_controller, name_of
 from safe_po.system.errors import InputError
+
+_DISTINCT = ("env", "env_arg", "max_episode_steps", "constraints", "seed")
 
 Place = str | PathLike[str] | None
 
@@ -76,17 +80,19 @@ def judge_controller(
 
 
 def beside(places: Sequence[str], controllers: Sequence[str], report: Path) -> list[Path]:
-    """Judge controllers on the problem and the episodes of the first run in `places`, for a report."""
-    first = next((found for place in places for found in sorted(Path(place).rglob(files.POLICY))), None)
-    if first is None:
+    """For a report, judge controllers on the episodes of each problem and seed that `places` hold."""
+    runs = [Run(found.parent) for place in places for found in sorted(Path(place).rglob(files.POLICY))]
+    distinct = {
+        json.dumps([run.config.get(key) for key in _DISTINCT]): run for run in runs if not run._is_controller
+    }
+    if not distinct:
         raise InputError(
             "A controller is judged on the problem of a run, and no run was found. Name one too."
         )
-    folders = [
-        report / "controllers" / f"{place}-{name_of(each)}" for place, each in enumerate(controllers, start=1)
-    ]
-    for controller, folder in zip(controllers, folders, strict=True):
-        judge_controller(controller, {"config": first.parent}, "auto", folder, overwrite=True, quiet=False)
+    folders = []
+    for place, (controller, run) in enumerate(product(controllers, distinct.values()), start=1):
+        folders.append(report / "controllers" / f"{place}-{name_of(controller)}")
+        judge_controller(controller, {"config": run.path}, "auto", folders[-1], overwrite=True, quiet=False)
     return folders
 
 

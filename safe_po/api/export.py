@@ -112,7 +112,7 @@ def export(
     shield: Any = None,
     quiet: bool = False,
 ) -> Export:
-    """Write a run's deterministic policy as ONNX, or as C if `out` ends in .c, from raw observations to actions.
+    """Write a run's deterministic policy as ONNX, or as C if `out` ends in .c.
 
     The file itself is played and judged, so this imports the code that the run names. The file holds no
     shield, and is judged behind the run's, unless `shield` is "none".
@@ -150,7 +150,8 @@ def export(
         gap, note = file.gap(None), f"Judge it before it is used, by `safe-po eval --deterministic`. {error}"
     else:
         gap = file.gap(seen)
-        evaluation = file.player and judge(replace(plan, actor=file.player), scorecard, best, quiet)
+        if file.player:
+            evaluation = judge(replace(plan, actor=file.player), scorecard, best, quiet)
 
     tests = (
         []

@@ -67,7 +67,7 @@ class RolloutGenerator:
         spec = EnvSpec.of(env, resolver.env_arguments(), run.max_episode_steps)
         spec = replace(spec, obeys_masks=action_masks)
         facts, self._costs = probe(
-            spec, self._learning.num_envs, lambda found: resolver.costs(found.own_constraints)
+            spec, self._learning.num_envs, lambda found, sizes: resolver.costs(found.own_constraints, sizes)
         )
         self._facts = facts
         resolver.add_defaults({"num_envs": facts.num_envs or self._learning.num_envs})

@@ -90,7 +90,7 @@ def solve(
     if env.task_name:
         if deterministic or best or network:
             raise InputError("--deterministic, --best and --network are for a run. Name one, not a task.")
-        costs = probe(env, 1, lambda facts: Resolver(given).costs(facts.own_constraints))[1]
+        costs = probe(env, 1, lambda facts, sizes: Resolver(given).costs(facts.own_constraints, sizes))[1]
     elif not isinstance(target, Run) and not Path(target).expanduser().exists():
         raise InputError(
             f"{target} is neither a task nor a run.{suggest(str(target), TABLES)} {_WHAT_IS_SOLVED}"

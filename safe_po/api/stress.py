@@ -11,18 +11,19 @@ from pydantic import Field
 from safe_po.api.controllers import as_run
 from safe_po.environments.plants import require_plants
 from safe_po.evaluation.stress_test import Memo, StressTest
-from safe_po.planning.replay import ReplayPlan, is_own_problem, plan_replay, sensor_spread_of
+from safe_po.planning.replay import ReplayPlan, has_own_objects, is_own_problem, plan_replay, sensor_spread_of
 from safe_po.rollout.ray_workers import open_ray_workers
 from safe_po.rollout.request import Collect
 from safe_po.rollout.workers import open_workers, worker_count
 from safe_po.runs import files
 from safe_po.runs.known_worst import training_worst
 from safe_po.runs.lock import FolderLock
+from safe_po.runs.run import Run
 from safe_po.runs.standing import basis_of
 from safe_po.runs.stress_results import Stress, save_stress_test
 from safe_po.settings.common import MAX_SEPARATE_ENVS
 from safe_po.settings.constraints import Constraint
-from safe_po.settings.fields import Count, checked
+from safe_po.settings.fields import Count, Options, checked
 from safe_po.settings.ranges import Range, read_ranges
 from safe_po.system.display import Display, open_display
 from safe_po.system.errors import InputError, SafePOError
@@ -66,14 +67,12 @@ def stress(
     given |= {"constraints": constraints, "cost": cost, "limit": limit, "chance": chance, "tail": tail}
     given |= {"discount": discount, "worst": worst, "network": network, "shield": shield, "workers": workers}
     ranges = read_ranges(vary)
+    if out is not None:  # first on a draft, so that a wrong range replaces nothing
+        with as_run(run, given) as (draft, left, _):
+            _planned(draft, left, ranges)
     with as_run(run, given, out, overwrite, quiet) as (opened, given, is_kept), ExitStack() as stack:
-        if not (ranges := ranges or read_ranges(opened.config.get("vary"))):
-            raise InputError("Nothing was named that may vary. Give a range, as in --vary mass=0.8:1.2.")
-        plan = plan_replay(opened, False, given, MAX_SEPARATE_ENVS)
-        require_plants(ranges, plan.problem.env, plan.problem.facts)
-        num_envs = max(plan.num_envs, _FEWEST_ENVS)
-        plan = replace(plan, problem=replace(plan.problem, has_plants=True), num_envs=num_envs)
-        if is_kept := is_kept and is_own_problem(plan, ignoring_worst=True):
+        plan, ranges = _planned(opened, given, ranges)
+        if is_kept := is_kept and is_own_problem(plan, ignoring_worst=True) and has_own_objects(plan):
             opened.stress_tests  # noqa: B018  (so that a damaged file is refused now)
             stack.enter_context(closing(FolderLock(opened.path)))
         if ray is None:
@@ -81,11 +80,22 @@ def stress(
             collect = stack.enter_context(open_workers(plan.problem, plan.num_envs, count))
         else:
             collect = stack.enter_context(
-                open_ray_workers(ray, plan.problem, [plan.network], plan.num_envs, workers)
+                open_ray_workers(ray, plan.problem, [plan.network], plan.num_envs, plan.settings.workers)
             )
         return carry_out_stress(
             plan, ranges, plants, collect, stack.enter_context(open_display(quiet)), is_kept
         )
+
+
+def _planned(run: Run, given: Options, ranges: tuple[Range, ...]) -> tuple[ReplayPlan, tuple[Range, ...]]:
+    if not (ranges := ranges or read_ranges(run.config.get("vary"))):
+        raise InputError("Nothing was named that may vary. Give a range, as in --vary mass=0.8:1.2.")
+    plan = plan_replay(run, False, given, MAX_SEPARATE_ENVS)
+    if all(cost.limit is None for cost in plan.problem.costs):
+        raise InputError("No cost has a limit, so nothing can break. Give one with --limit NAME=X.")
+    require_plants(ranges, plan.problem.env, plan.problem.facts)
+    problem = replace(plan.problem, has_plants=True)
+    return replace(plan, problem=problem, num_envs=max(plan.num_envs, _FEWEST_ENVS)), ranges
 
 
 def carry_out_stress(
@@ -93,8 +103,6 @@ def carry_out_stress(
 ) -> Stress:
     """If it `is_kept`, the caller holds the folder's lock."""
     run, problem, seed = plan.run, plan.problem, plan.settings.seed
-    if all(cost.limit is None for cost in problem.costs):
-        raise InputError("No cost has a limit, so nothing can break. Give one with --limit NAME=X.")
     sources = problem.sources(plan.network)
     basis, stored = (
         basis_of(run._verdicts.policies[False], run.config, sources),
@@ -118,7 +126,7 @@ def carry_out_stress(
         result = test.run(plants)
     except KeyboardInterrupt as error:
         if unfinished:
-            error.add_note("The stress test's episodes so far are kept. The same command goes on from them.")
+            error.add_note(f"The episodes so far are kept. To go on, stress {run.path} with the same --vary.")
         raise
     except OSError as error:
         raise SafePOError(f"Cannot write to {run.path}: {error.strerror}. Free some space.") from error

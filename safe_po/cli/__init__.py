@@ -101,12 +101,12 @@ def _export(options: dict[str, Any]) -> str:
 def _evaluate(options: dict[str, Any]) -> str:
     from safe_po.api.evaluate import evaluate
 
-    as_json = options.pop("json", False)
+    as_json, every_member = options.pop("json", False), options.pop("members", False)
     result, where = (
         evaluate(**options),
         f"\nRun: {Path(options['out']).absolute()}" if "out" in options else "",
     )
-    return json.dumps(result.to_dict()) if as_json else f"{result}{where}"
+    return json.dumps(result.to_dict()) if as_json else result.text(every_member=every_member) + where
 
 
 def _stress(options: dict[str, Any]) -> str:

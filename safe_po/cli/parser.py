@@ -212,6 +212,9 @@ def _add_eval(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
     parser.add_argument(
+        "--members", action="store_true", help="show each member of an array, not only the worst"
+    )
+    parser.add_argument(
         "--trace", metavar="FILE.csv", help="write every step, as the table that --data reads"
     )
     parser.add_argument("--out", metavar="RUN", help="keep a controller's verdict in this folder, as a run")
@@ -277,9 +280,7 @@ def _add_replay(parser: argparse.ArgumentParser, per_cost: list[str]) -> Any:
 
 def _add_report(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "OmniSafe's and SafePO's run folders are read too. Nothing that a run names is imported, "
-    parser.epilog += (
-        "unless a controller is given as file.py:NAME. It is then judged on the first run's problem."
-    )
+    parser.epilog += "unless a controller is given as file.py:NAME. It is then judged on the runs' problems."
     parser.add_argument(
         "runs", nargs="+", metavar="RUN_OR_PARENT", help="runs, folders with runs under them, or controllers"
     )

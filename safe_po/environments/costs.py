@@ -4,16 +4,19 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
-from typing import Any
+from itertools import groupby
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from safe_po.environments.batch_costs import batch_step, is_batch_cost
-from safe_po.environments.infos import per_env
+from safe_po.environments.critic_info import numbers_in
+from safe_po.environments.infos import host, per_env
 from safe_po.ops import Array
 from safe_po.policies.layout import Layout
 from safe_po.settings.constraints import OWN_COST, CostSpec
 from safe_po.system import references
+from safe_po.system.array_names import split_member
 from safe_po.system.errors import InputError, suggest, user_code_error
 from safe_po_envs.batch import Outcome
 from safe_po_envs.step import PastStep, Step, as_number, describe
@@ -23,6 +26,12 @@ def info_key(spec: CostSpec) -> str | None:
     if isinstance(spec.cost, str) and spec.cost.startswith(references.INFO_PREFIX):
         return spec.cost.removeprefix(references.INFO_PREFIX)
     return None
+
+
+class _Span(NamedTuple):
+    columns: slice
+    size: int | None  # of the array, or None for a number
+    places: slice  # in the array
 
 
 class CostMeter:
@@ -41,14 +50,28 @@ class CostMeter:
         """
         self._physics, self._numbers = physics, numbers
         self._layout, self._names = layout, [spec.name for spec in specs]
+        # Each cost is known by its first column. An array is read or computed once, for all its members.
+        self._spans: dict[int, _Span] = {}
+        for _, group in groupby(
+            enumerate(specs), lambda pair: split_member(pair[1].name)[0] if pair[1].member else pair[0]
+        ):
+            columns, members = zip(
+                *((column, spec.member or (0, None)) for column, spec in group), strict=True
+            )
+            places = [place for place, _ in members]
+            self._spans[columns[0]] = _Span(
+                slice(columns[0], columns[-1] + 1), members[0][1], slice(places[0], places[-1] + 1)
+            )
+        firsts = {column: specs[column] for column in self._spans}
         self._functions = {
             column: references.load(spec.cost) if isinstance(spec.cost, str) else spec.cost
-            for column, spec in enumerate(specs)
+            for column, spec in firsts.items()
             if info_key(spec) is None
         }
+        self.unexpected_size: int | None = None  # of an array that was given in the place of a number
         self._of_batches = [column for column, each in self._functions.items() if is_batch_cost(each)]
         self.functions = list(self._functions.values())
-        self._keys = {column: key for column, key in enumerate(map(info_key, specs)) if key is not None}
+        self._keys = {column: key for column, spec in firsts.items() if (key := info_key(spec)) is not None}
         self._expects_own_cost = not probed or any(OWN_COST in (spec.name, info_key(spec)) for spec in specs)
         self.is_stepwise = stepwise or bool(self._of_batches)
         self._states: dict[int, dict[str, Any]] = {}
@@ -134,20 +157,20 @@ class CostMeter:
         if of_steps := [column for column in columns if column not in self._of_batches]:
             self._from_steps(costs, of_steps, active, fields, outcome)
         for column in (column for column in columns if column in self._of_batches):
-            costs[:, column] = self._from_batch(column, active, fields, outcome)
+            costs[:, self._spans[column].columns] = self._from_batch(column, active, fields, outcome)
 
     def _from_info(self, costs: Array, active: Array, t: Array, outcome: Outcome) -> None:
         """Whole columns where they are sound. The rest, and every fault, are found row by row."""
         by_row = []
         for column, key in self._keys.items():
-            values = outcome.columns.get(key)
+            values, span = outcome.columns.get(key), self._spans[column]
             if (
                 values is not None
-                and values.ndim == 1
+                and (values.ndim == 1 if span.size is None else values.size == len(costs) * span.size)
                 and values.dtype.kind in "biuf"
                 and np.isfinite(values).all()
             ):
-                costs[:, column] = values
+                costs[:, span.columns] = values.reshape(len(costs), -1)[:, span.places]
             else:
                 by_row.append(column)
         may_appear = not self._expects_own_cost and (OWN_COST in outcome.columns or not outcome.columns)
@@ -161,7 +184,7 @@ class CostMeter:
                     "missing from the first step. Set it at every step, to 0 where there is no cost."
                 )
             for column in () if diverged else by_row:
-                costs[row, column] = self._read(column, info, time, index)
+                costs[row, self._spans[column].columns] = self._read(column, info, time, index)
 
     def _from_steps(
         self, costs: Array, columns: list[int], active: Array, fields: dict[str, Array], outcome: Outcome
@@ -175,6 +198,7 @@ class CostMeter:
         self._states.update({index: {} for index, time in zip(indices, times, strict=True) if time == 0})
         past = None if self.is_stepwise else self._physics(indices[0])  # of which only dt is shown
         for column in columns:
+            where = column if self._spans[column].size is None else self._spans[column].columns
             # Each function gets its own arrays, so that what it writes reaches nothing else.
             before, after = decode(fields["obs"]), decode(outcome.obs)
             sent, previous = fields["action"].copy(), fields["prev_action"].copy()
@@ -197,7 +221,7 @@ class CostMeter:
                     data=data,
                     dt=dt,
                 )
-                costs[row, column] = self._call(column, step, index)
+                costs[row, where] = self._call(column, step, index)
                 step.__class__ = Step  # in case the function kept it
 
     def _from_batch(self, column: int, active: Array, fields: dict[str, Array], outcome: Outcome) -> Array:
@@ -210,18 +234,28 @@ class CostMeter:
             )
         except (Exception, SystemExit) as error:
             raise user_code_error(what, error, "A cost takes one argument, the step") from error
+        span, shape = self._spans[column], tuple(getattr(given, "shape", ()))
+        self.unexpected_size = (
+            math.prod(shape[1:]) if shape[:1] == rows.shape and math.prod(shape[1:]) > 1 else None
+        )
         try:
-            values = per_env("costs", given, len(rows))[active]
+            is_array = span.size is not None and self.unexpected_size == span.size
+            values = (
+                host(given).astype(np.float64)
+                if is_array
+                else per_env("costs", given if span.size is None else None, len(rows))
+            )
         except InputError:
             raise InputError(
                 f"{what} gave {describe(given):.80} for a batch of {len(rows)} environments. "
-                "Make it give one number for each."
+                f"Make it give {f'{span.size} numbers' if span.size else 'one number'} for each."
             ) from None
-        for row in np.flatnonzero(~(np.isfinite(values) | outcome.diverged)):
-            self._number(values[row], column, fields["t"][row], active[row])
-        return values
+        values = values.reshape(len(rows), -1)[active]
+        for row in np.flatnonzero(~(np.isfinite(values).all(axis=1) | outcome.diverged)):
+            self._number(values[row] if is_array else values[row, 0], column, fields["t"][row], active[row])
+        return values[:, span.places]
 
-    def _read(self, column: int, info: dict[str, Any], time: int, index: int) -> float:
+    def _read(self, column: int, info: dict[str, Any], time: int, index: int) -> Any:
         if (key := self._keys[column]) not in info:
             found = [str(key) for key in info]
             raise InputError(
@@ -230,7 +264,7 @@ class CostMeter:
             )
         return self._number(info[key], column, time, index)
 
-    def _call(self, column: int, step: Step, index: int) -> float:
+    def _call(self, column: int, step: Step, index: int) -> Any:
         try:
             value = self._functions[column](step)
         except (Exception, SystemExit) as error:
@@ -238,13 +272,23 @@ class CostMeter:
             raise user_code_error(self._place(column, step.t, index), error, remedy) from error
         return self._number(value, column, step.t, index)
 
-    def _number(self, value: Any, column: int, time: int, index: int) -> float:
-        if not math.isfinite(number := as_number(value)):
-            raise InputError(
-                f"{self._place(column, time, index)} gave {describe(value)}. "
-                "Make it give one finite number at every step."
-            )
-        return number
+    def _number(self, value: Any, column: int, time: int, index: int) -> Any:
+        """Or the numbers of an array's members."""
+        if (size := self._spans[column].size) is None and math.isfinite(number := as_number(value)):
+            return number
+        numbers = numbers_in(value)
+        if size == len(numbers) and np.isfinite(numbers).all():
+            return numbers[self._spans[column].places]
+        self.unexpected_size = len(numbers) if len(numbers) and np.ndim(value) else None
+        raise InputError(
+            f"{self._place(column, time, index)} gave {describe(value)}. Make it give "
+            f"{f'{size} finite numbers' if size else 'one finite number'} at every step."
+            + " If it is an array of fixed size, give it a list of limits."
+            * bool(size is None and self.unexpected_size)
+        )
 
     def _place(self, column: int, time: int, index: int) -> str:
-        return f"The cost {self._names[column]!r}, at step {time} of environment {self._numbers[index]},"
+        name = (
+            self._names[column] if self._spans[column].size is None else split_member(self._names[column])[0]
+        )
+        return f"The cost {name!r}, at step {time} of environment {self._numbers[index]},"

@@ -114,7 +114,10 @@ class Infos(Mapping[str, Array]):
 def _is_more(last: Array, values: Array, present: Array) -> Array:
     """Where `last` has a number, and the other has none or 0."""
     if last.ndim > 1 or values.ndim > 1:
-        return ~present
+        return ~present | (
+            ~values.reshape(len(values), -1).any(axis=1)
+            & np.nan_to_num(last).reshape(len(last), -1).any(axis=1)
+        )
     return ~present | ((values == 0) & (last != 0) & (last == last))
 
 
@@ -141,15 +144,29 @@ def _is_per_env(value: Any, count: int) -> bool:
 def _column(source: Any, key: str, count: int) -> tuple[Array, Array]:
     """Each environment's value, and whether it has one."""
     if not isinstance(source, Mapping):
-        values = [as_number((info or {}).get(key)) for info in source]
-        return np.array(values), np.array([key in (info or {}) for info in source])
+        return _numbers([(info or {}).get(key) for info in source]), np.array(
+            [key in (info or {}) for info in source]
+        )
     if key not in source:
         return np.zeros(count), np.zeros(count, bool)
     if not _is_per_env(value := source[key], count):
         raise wrong_length(f"info[{key!r}]", value, count)
-    array = np.array(list(map(as_number, value))) if is_listed(value) else host(value)
+    array = _numbers(value) if is_listed(value) else host(value)
     mask = per_env(f"info['_{key}']", source[f"_{key}"], count) if f"_{key}" in source else np.ones(count)
     return array[:, 0] if array.shape[1:] == (1,) else array, mask.astype(bool)
+
+
+def _numbers(values: Sequence[Any]) -> Array:
+    """Each value as a number, or else as an array like the others. NaN stands for any that is neither."""
+    shapes = {
+        value.shape
+        for value in values
+        if isinstance(value, np.ndarray) and value.dtype.kind in "biuf" and value.size > 1
+    }
+    if len(shapes) != 1:
+        return np.array(list(map(as_number, values)))
+    blank = np.full(shape := shapes.pop(), math.nan)
+    return np.array([value if getattr(value, "shape", None) == shape else blank for value in values])
 
 
 def _where(condition: Array, first: Array, second: Any) -> Array:

@@ -4,12 +4,14 @@ import warnings
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 from gymnasium.vector import AutoresetMode
 
 from safe_po.environments import doubts, faults
 from safe_po.environments.action_filter import ActionFilter
+from safe_po.environments.cost_shapes import function_sizes
 from safe_po.environments.costs import CostMeter, info_key
 from safe_po.environments.critic_info import numbers_in
 from safe_po.environments.doubts import Doubts
@@ -24,7 +26,7 @@ from safe_po.ops import Array
 from safe_po.policies.actor import Actor
 from safe_po.policies.heads import Head
 from safe_po.policies.layout import Layout
-from safe_po.settings.constraints import OWN_COST, OWN_COST_SOURCE, Constraint, CostSpec
+from safe_po.settings.constraints import OWN_COST, OWN_COST_SOURCE, Constraint, Cost, CostSpec, Sizes
 from safe_po.system.errors import InputError, SafePOWarning
 from safe_po.system.references import INFO_PREFIX
 from safe_po.system.sources import Sources, sources_of
@@ -87,12 +89,17 @@ class EnvFacts:
 
 
 def probe(
-    env: EnvSpec, most_envs: int, costs_for: Callable[[EnvFacts], list[CostSpec]], in_full: bool = False
+    env: EnvSpec,
+    most_envs: int,
+    costs_for: Callable[[EnvFacts, Sizes], list[CostSpec]],
+    in_full: bool = False,
+    in_workers: bool = False,
 ) -> tuple[EnvFacts, list[CostSpec]]:
     """Find out what the environment is, ask `costs_for` what to measure in it, and try both.
 
     A single environment plays whole episodes and calls its cost functions only if it is tried `in_full`.
     Otherwise that is left to the workers, unless the environment keeps something across its resets.
+    A new cost function is called once to find its size, in a process of its own if it is to run `in_workers`.
     """
     is_users = env.provider in ("user", "gymnasium")
     # Two where that many are asked for, to catch what they share whatever the number of workers.
@@ -111,7 +118,8 @@ def probe(
                     [],
                 ).seeding()
             facts = _first_look(env, envs, guard, seeding)
-            costs, guard = costs_for(facts), ActionFilter(envs, numbers, env, facts.has_masks)
+            sizes = partial(_cost_sizes, env, envs, facts, in_workers)
+            costs, guard = costs_for(facts, sizes), ActionFilter(envs, numbers, env, facts.has_masks)
             if isinstance(envs, SimulatorEnvs):
                 facts = _try_simulator(facts, env, envs, guard, costs)
             elif is_users or in_full:
@@ -127,6 +135,19 @@ def probe(
     if facts.seeding == "repeated":
         facts.doubts["seeding"] = doubts.REPEATED
     return facts, costs
+
+
+def _cost_sizes(
+    env: EnvSpec, envs: Envs, facts: EnvFacts, in_workers: bool, costs: list[Cost]
+) -> list[int | None]:
+    keys = [
+        cost.removeprefix(INFO_PREFIX) if isinstance(cost, str) and cost.startswith(INFO_PREFIX) else None
+        for cost in costs
+    ]
+    functions = [cost for cost, key in zip(costs, keys, strict=True) if key is None]
+    of_functions = iter(function_sizes(env, envs, functions, in_workers) if functions else ())
+    of_info = {key: size for key, size in (facts.info_sizes or {}).items() if size > 1}
+    return [next(of_functions) if key is None else of_info.get(key) for key in keys]
 
 
 def _first_look(env: EnvSpec, envs: Envs, guard: ActionFilter, seeding: Seeding) -> EnvFacts:

@@ -152,6 +152,7 @@ class EnvSpec:
         if self.provider != "user" and "max_episode_steps" in self.arguments:
             raise InputError("The time limit is no --env-arg. Give it as --max-episode-steps.")
         batch: Envs
+        cost_keys = list(dict.fromkeys(cost_keys))  # an array's members share theirs
         if self.task_name:
             try:
                 batch = TASKS[self.task_name].open(len(numbers), has_functions, **self.arguments)

@@ -7,9 +7,10 @@ from typing import Any
 import gymnasium
 from gymnasium import wrappers
 
+from safe_po.environments.critic_info import numbers_in
 from safe_po.system.errors import InputError
 from safe_po_envs.bridge.client import SafetyGymnasiumEnv
-from safe_po_envs.step import as_number, five_values
+from safe_po_envs.step import five_values
 
 _Env = gymnasium.Env[Any, Any]
 _STEP_ONCE = (wrappers.TimeLimit, wrappers.OrderEnforcing, wrappers.PassiveEnvChecker)
@@ -128,7 +129,7 @@ class CostAudit:
 
 def _read_single(result: Any, key: str) -> float | None:
     info = five_values(result)[4]
-    return as_number(info[key]) if key in info else None
+    return float(numbers_in(info[key]).sum()) if key in info else None
 
 
 class _Recorder:

@@ -50,6 +50,8 @@ class Search:
             rng,
         )
         self._costs: dict[tuple[float, ...], list[Array]] = defaultdict(list)  # by point
+        self._scanned: list[Array] = []  # the costs of the plants in which one parameter moved
+        self._broken_alone: list[Plant] = []
         self._even: list[tuple[float, ...]] = []
 
     @property
@@ -60,6 +62,13 @@ class Search:
         even = evenly(len(self._ranges), plants, self._rng)
         self._even = list(map(tuple, even.tolist()))
         self._measure(np.vstack((even, corners(len(self._ranges), self._rng))), self._episodes)
+
+    def recall_scans(self, nominal: Plant) -> None:
+        """Let the plants that broke a limit in a scan join the search, as far as they lie in the range."""
+        plants = [nominal | plant for plant in self._broken_alone]
+        points = [[each.share_of(plant[each.name]) for each in self._ranges] for plant in plants]
+        if points:
+            self._measure(np.array(points), _RACE[1][1] * self._episodes)
 
     def worst(self, column: int) -> Plant:
         """Of one cost."""
@@ -106,7 +115,7 @@ class Search:
 
     def largest(self) -> Array:
         """Each cost's costliest episode."""
-        every = np.concatenate([part for parts in self._costs.values() for part in parts])
+        every = np.concatenate([part for parts in self._costs.values() for part in parts] + self._scanned)
         return np.asarray(np.fmax.reduce(every, axis=0, initial=-np.inf))
 
     def reach(self, extent: Range, nominal: Any, names: Sequence[str]) -> Reach:
@@ -114,12 +123,16 @@ class Search:
 
         def broken(values: Sequence[Any]) -> list[str | None]:
             played = self._play([{extent.name: value} for value in values], _SCAN_EPISODES * self._episodes)
-            return [self._broken(costs, names) for costs in played]
+            faults = [self._broken(costs, names) for costs in played]
+            self._scanned += list(played)
+            self._broken_alone += [
+                {extent.name: value} for value, fault in zip(values, faults, strict=True) if fault
+            ]
+            return faults
 
         if extent.values:
             return Reach(nominal=nominal, values=list(zip(extent.values, broken(extent.values), strict=True)))
-        is_known = isinstance(nominal, int | float)
-        start = min(max((nominal - extent.low) / (extent.high - extent.low), 0), 1) if is_known else 0.5
+        start = extent.share_of(nominal)
         shares = np.union1d(np.linspace(0, 1, _SCAN), [start])
         faults = dict(zip(shares.tolist(), broken(list(map(extent.at, shares))), strict=True))
         if faults[start]:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import math
+import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -86,27 +87,29 @@ class StressTest:
         limited = [column for column, cost in enumerate(costs) if cost.limit is not None]
         self._title = "trying plants across the range"
         search.survey(plants)
-        found = {}
-        for column in limited:
-            self._title = f"searching for the worst plant for {costs[column].name}"
-            found[column] = search.worst(column)
         alone, defaults = {}, NOMINAL | self.problem.env.parameters()[0] | self.problem.env.arguments
         for each in self.ranges:
             self._title = f"moving {each.name} alone"
             nominal = value if isinstance(value := defaults.get(each.name), int | float | str) else None
             reach = search.reach(each, nominal, [cost.name for cost in costs])
             alone[each.name] = replace(reach, has_effect=self._has_effect(each))
+        search.recall_scans({name: each.nominal for name, each in alone.items()})
+        found = {}
+        for column in limited:
+            self._title = f"searching for the worst plant for {costs[column].name}"
+            found[column] = search.worst(column)
         worst = self._assumed_worst(search.largest())
         (over, share), points = search.over(), search.points
+        # The limits share the risk, since any one of them can call the range broken.
+        judged = {k: self._judge(k, found[k], worst, AUTOMATIC_RISK / len(limited)) for k in limited}
         figures = {costs[k].name: search.figures(points, k).tolist() for k in limited}
         return Stress(
             vary={each.name: each.stored for each in self.ranges},
             seed=self.seed,
             average=self._average(worst),
-            # The limits share the risk, since any one of them can call the range broken.
-            worst={
-                costs[k].name: self._judge(k, found[k], worst, AUTOMATIC_RISK / len(limited)) for k in limited
-            },
+            worst={costs[k].name: each for k, each in judged.items() if each},
+            unstable=[found[k] for k, each in judged.items() if not each],
+            episodes_each=episodes,
             alone=alone,
             plants=len({json.dumps(plant_at(self.ranges, point)) for point in points}),
             even_plants=plants,
@@ -121,7 +124,15 @@ class StressTest:
 
     def _round(self, plants: Sequence[Plant], stream: tuple[int, ...]) -> Rollout:
         request = Request(self.actor, (self.seed, Stream.STRESS, *stream), len(plants), deterministic=True)
-        return self.collect(replace(request, keeps_steps=False, plants=Plants(plants, self.spread)))
+        try:
+            return self.collect(replace(request, keeps_steps=False, plants=Plants(plants, self.spread)))
+        except SafePOError as error:
+            for number in map(int, re.findall(r"of environment (\d+)", str(error))[:1]):
+                error.add_note(
+                    f"That environment is the plant with {plant_text(plants[number])}. Narrow the range, or "
+                    "mend the environment."
+                )
+            raise
 
     def _play(self, plants: Sequence[Plant], episodes: int) -> Array:
         """An environment keeps its plant from one round to the next, since making one can be slow."""
@@ -200,7 +211,12 @@ class StressTest:
             result, constraints={name: doubted(each, _REMADE) for name, each in result.constraints.items()}
         )
 
-    def _judge(self, column: int, plant: Plant, worst: dict[str, float], risk: float) -> WorstPlant:
+    def _judge(self, column: int, plant: Plant, worst: dict[str, float], risk: float) -> WorstPlant | None:
+        """None if the simulation diverges in every episode of a round."""
+        if self.memo.piece(
+            plant, lambda number: not len(self._round([plant] * self.num_envs, (number,)).lengths)
+        ):
+            return None
         judged = self.problem.costs[column]
         costs = [
             cost if cost is judged else replace(cost, limit=None, chance=None, tail=None)

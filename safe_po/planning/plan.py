@@ -78,7 +78,11 @@ class Plan:
             return self.kept_config
         env, start = self.problem.env.reference, self.start.config()
         constraints = [
-            {key: value for key, value in vars(cost).items() if value or key not in ("chance", "tail")}
+            {
+                key: value
+                for key, value in vars(cost).items()
+                if value or key not in ("chance", "tail", "member")
+            }
             | {"cost": stored_code(cost.cost)}
             for cost in self.problem.costs
         ]

@@ -27,7 +27,7 @@ from safe_po.rollout.workers import open_collector
 from safe_po.runs.run import Run
 from safe_po.runs.verdicts import stored_doubt
 from safe_po.settings.common import MAX_SEPARATE_ENVS, LearningSettings, RunSettings
-from safe_po.settings.constraints import NOT_STORED, OWN_COST, CostSpec
+from safe_po.settings.constraints import NOT_STORED, OWN_COST, CostSpec, Sizes
 from safe_po.settings.environment import same_environment, stored_arguments
 from safe_po.settings.fields import Options
 from safe_po.settings.functions import stored_code
@@ -68,13 +68,13 @@ def plan_replay(run: Run | str | PathLike[str], best: bool, given: Options, most
     trained_in = resolver.file.get("env") or run.config.get("env_name")
     is_elsewhere = not same_environment(env.source, trained_in)
 
-    def costs_for(found: EnvFacts) -> list[CostSpec]:
+    def costs_for(found: EnvFacts, sizes: Sizes) -> list[CostSpec]:
         found.require_fit(stored.actor)
         if is_elsewhere or ("env" in resolver.flags and not found.own_constraints):
             resolver.file["constraints"] = _carried_over(resolver.file["constraints"], trained_in, env, found)
-        return resolver.costs(found.own_constraints)
+        return resolver.costs(found.own_constraints, sizes)
 
-    facts, costs = probe(env, num_envs, costs_for)
+    facts, costs = probe(env, num_envs, costs_for, in_workers=min(settings.workers or 2, num_envs) > 1)
     plant = read_plant(resolver.flags.get("plant"))
     if plant:
         require_plants([Range(name, values=(value,)) for name, value in plant.items()], env, facts, "--plant")
@@ -159,6 +159,18 @@ def is_own_problem(plan: ReplayPlan, ignoring_worst: bool = False) -> bool:
         and config["shield"] == stored_code(env.shield)
         and (stored_code(env.shield) != NOT_STORED or env.shield is plan.run._shield)
         and not plan.plant
+    )
+
+
+def has_own_objects(plan: ReplayPlan) -> bool:
+    """Whether the code that the run could not name is the very objects that it was made with."""
+    run, config, problem = plan.run, plan.run.config, plan.problem
+    kept = {each["name"]: each["cost"] for each in run._options()["constraints"]}
+    unnamed = {each["name"] for each in config["constraints"] if each["cost"] == NOT_STORED}
+    return (
+        (config["env"] is not None or problem.env.source is run._env)
+        and (config.get("network") != NOT_STORED or plan.network is run._network)
+        and all(cost.cost is kept[cost.name] for cost in problem.costs if cost.name in unnamed)
     )
 
 

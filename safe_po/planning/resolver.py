@@ -20,6 +20,7 @@ from safe_po.settings.constraints import (
     PER_COST_OPTIONS,
     Constraint,
     CostSpec,
+    Sizes,
     as_list,
     as_table,
     from_cost,
@@ -152,7 +153,9 @@ class Resolver:
         # Through storage now, so that training sees exactly what a later evaluation will.
         return {key: restored_argument(key, value) for key, value in stored_arguments(arguments).items()}
 
-    def costs(self, own: Sequence[Constraint], *, need_limits: bool = False) -> list[CostSpec]:
+    def costs(
+        self, own: Sequence[Constraint], sizes: Sizes | None = None, *, need_limits: bool = False
+    ) -> list[CostSpec]:
         """The environment's `own` constraints, under each layer's."""
         learning = self.build(LearningSettings)
         keys = [key for key in CONSTRAINT_KEYS if key in self.values]
@@ -164,6 +167,7 @@ class Resolver:
             need_limits=need_limits,
             kept=self.continued.get("constraints", ()),
             shielded=self.shield() is not None,
+            sizes=sizes,
         )
 
     def adds_a_cost(self) -> bool:
@@ -180,7 +184,9 @@ class Resolver:
         for layer in self._layers:
             stated |= set(layer)
             stated |= {
-                f"cost_{name}" for each in as_list(layer.get("constraints")) for name in as_table(each)
+                f"cost_{name}"
+                for each in as_list(layer.get("constraints"))
+                for name in (each if isinstance(each, Mapping) else as_table(each))
             }
             if key in layer:
                 stated.clear()

@@ -57,7 +57,8 @@ def plan_resume(run: Run | str | PathLike[str], steps: Any, options: Options) ->
     kept = run._options() if isinstance(run, Run) else {}
     code = {key: kept[key] for key in _CODE if key in kept}
     code["constraints"] = [
-        {key: each[key] for key in ("name", "cost")} for each in kept.get("constraints", ())
+        {key: each[key] for key in ("name", "cost", "member") if key in each}
+        for each in kept.get("constraints", ())
     ]
     options = dict(Resolver(options, file=code).values)
     if not (stored["env"] or options.get("env")):

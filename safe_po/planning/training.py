@@ -35,7 +35,7 @@ from safe_po.runs import files
 from safe_po.settings.algorithms import OF_EVERY_EPISODE
 from safe_po.settings.choice import AlgorithmChoice
 from safe_po.settings.common import LearningSettings, RunSettings, StateSettings
-from safe_po.settings.constraints import CostSpec
+from safe_po.settings.constraints import CostSpec, Sizes
 from safe_po.settings.fields import Options
 from safe_po.settings.presets import FROM_A_CONTROLLER, PRESETS
 from safe_po.settings.ranges import read_ranges
@@ -76,14 +76,16 @@ def make_plan(
     rules = _rules(resolver, preset)
     batch_size = resolver.build(LearningSettings).batch_size if "batch_size" in values else None
 
-    def costs_for(found: EnvFacts) -> list[CostSpec]:
+    def costs_for(found: EnvFacts, sizes: Sizes | None = None) -> list[CostSpec]:
         require_memory(batch_size or smallest_batch(found), found)
-        return _costs(resolver, algo, found)
+        return _costs(resolver, algo, found, sizes)
 
     if facts:
         costs = costs_for(facts := replace(facts, horizon=run.max_episode_steps))
     else:
-        facts, costs = probe(env, resolver.build(LearningSettings).num_envs, costs_for)
+        facts, costs = probe(
+            env, resolver.build(LearningSettings).num_envs, costs_for, in_workers=run.workers != 1
+        )
     algo = resolver.settle_kind(algo, suits_off_policy(run.steps, facts) and not run.textbook)
     if algo.is_off_policy and run.presets and env.task_name in PRESETS:  # they suit on-policy learners alone
         return make_plan(options | {"presets": False}, None, continued)
@@ -168,14 +170,14 @@ def _ray_address(resolver: Resolver, facts: EnvFacts) -> str | None:
     return address
 
 
-def _costs(resolver: Resolver, algo: AlgorithmChoice, facts: EnvFacts) -> list[CostSpec]:
+def _costs(resolver: Resolver, algo: AlgorithmChoice, facts: EnvFacts, sizes: Sizes | None) -> list[CostSpec]:
     if algo.constrained and not (facts.own_constraints or resolver.adds_a_cost()):
         raise InputError(
             f"{algo.name} needs a cost, and the info of {facts.name} has no key 'cost'. It holds: "
             f"{', '.join(map(str, facts.info_keys)) or 'nothing'}. Add one with --cost file.py:function or "
             "--cost info:KEY, or train without limits by --algo trpo or ppo."
         )
-    costs = resolver.costs(facts.own_constraints, need_limits=algo.constrained)
+    costs = resolver.costs(facts.own_constraints, sizes, need_limits=algo.constrained)
     for cost in costs:
         if isinstance(cost.cost, str) and references.is_reference(cost.cost):
             references.load(cost.cost)

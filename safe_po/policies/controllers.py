@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import count
 from typing import Any
 
@@ -49,7 +49,9 @@ class Controllers:
     def _new(self) -> UserActions:
         source = self._source
         try:
-            is_plain = inspect.isroutine(source) or isinstance(source, partial)
+            is_plain = inspect.isroutine(source) and not inspect.ismethod(
+                source
+            )  # a method's copy has its own self
             made = source() if isinstance(source, type) else source if is_plain else deepcopy(source)
             # A partial of a class is a class with some arguments given.
             made = made() if isinstance(getattr(made, "func", None), type) else made

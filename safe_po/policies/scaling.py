@@ -95,7 +95,7 @@ class Scaler:
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.policy, self.moments = Scaling(**state["policy"]), Moments(**state["moments"])
-        self.follows, self.is_blank = state["flags"]
+        self.running, (self.follows, self.is_blank) = Scaling.of(self.moments), state["flags"]
 
 
 def absorb(layer: Layer, before: Scaling, after: Scaling) -> None:

@@ -76,7 +76,9 @@ def key(groups: Iterable[Group]) -> str:
 def has_one_constraint(problem: Problem) -> bool:
     """Then its title says all that a column would."""
     texts = {row.constraint for group in problem.groups for row in rows(group)}
-    return len(texts) == 1 and any(cost.limit is not None for cost in problem.groups[0].constraints.values())
+    return len(texts) == 1 == len(problem.groups[0].constraints) and any(
+        cost.limit is not None for cost in problem.groups[0].constraints.values()
+    )
 
 
 def rows(group: Group) -> Iterator[Row]:
@@ -89,13 +91,14 @@ def rows(group: Group) -> Iterator[Row]:
         with_interval(returns.mean, returns.ci) + mark,
         number(group.return_given_up),
     )
-    for name, constraint in group.constraints.items():
+    for name, size in group.shown.items():
+        constraint = group.constraints[name]
         figures, training = constraint.figures[group.mode], constraint.figures.get("training", {})
         cost, bound = figures["value" if group.evaluated else "final_value"], Limit.of(constraint).bound
         evaluated = [part for run in group.runs if (part := run.constraints[name].stochastic)]
         yield Row(
             *own,
-            f"{name}: {limit_text(constraint)}",
+            f"{name}{f', the worst of {size}' * (size > 1)}: {limit_text(constraint)}",
             _seeds_met(group, constraint, "stochastic"),
             with_interval(cost.mean, cost.ci, bound) + mark,
             number(max((part.value_ci[1] for part in evaluated), default=None), bound),

@@ -24,7 +24,7 @@ def across(group: Group) -> Iterator[list[str]]:
     for mode, returns in group.return_.items():
         source = ACTIONS.get(mode, "last tenth of training")
         yield cells(f"Return, {source}", returns)
-        for name, cost in group.constraints.items():
+        for name, cost in ((name, group.constraints[name]) for name in group.shown):
             figure = cost.figures[mode]["mean" if mode in MODES else "final_cost"]
             yield cells(f"Mean {name}, {discount_text(cost.discount)}, {source}", figure)
 

@@ -21,8 +21,9 @@ from safe_po.report.summary import (
     TrainingFigures,
     Verdict,
 )
-from safe_po.runs.results import ConstraintResult
+from safe_po.runs.results import ConstraintResult, badness
 from safe_po.runs.verdicts import MODES
+from safe_po.system.array_names import worst_members
 
 
 def summarise_group(records: Sequence[Record], label: str, method: str, differs: dict[str, Any]) -> Group:
@@ -58,8 +59,16 @@ def summarise_group(records: Sequence[Record], label: str, method: str, differs:
         seeds_met={mode: sum(run.verdict.get(mode) == "met" for run in runs) for mode in judged},
         return_={mode: _across_seeds([run.return_.get(mode) for run in runs]) for mode in sources},
         constraints=constraints,
+        shown=worst_members(constraints, lambda name: max(_badness(record, name) for record in records)),
         runs=runs,
     )
+
+
+def _badness(record: Record, name: str) -> tuple[int, float]:
+    if record.evaluation:
+        return max(badness(result.constraints[name]) for result in record.evaluation.values())
+    log = record.constraints[name]
+    return 0, _final(log.values) / (abs(Limit.of(log).bound or 0) or 1)
 
 
 def cumulative_excess(record: Record, log: CostLog) -> Array | None:

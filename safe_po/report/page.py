@@ -2,7 +2,7 @@
 
 import os
 from base64 import b64encode
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -106,11 +106,11 @@ def _links(folder: Path | None, record: Record) -> dict[str, str]:
     return {name: f"{base}/{name}" for name in (*_LINKED, *_LINKED_TOO) if (run / name).is_file()}
 
 
-def _sparks(record: Record) -> Iterator[Spark]:
+def _sparks(record: Record, shown: Container[str]) -> Iterator[Spark]:
     if record.is_controller:
         return
     yield _spark("return", record.steps, record.returns, None)
-    for name, log in record.constraints.items():
+    for name, log in (pair for pair in record.constraints.items() if pair[0] in shown):
         limit = Limit.of(log)
         yield _spark(f"{name}: {limit.figure}", record.steps, log.values, limit.bound)
 

@@ -34,9 +34,7 @@ def of_task(section: Section, stem: str) -> list[Panel]:
         frontiers = {key: _frontiers(pools, name, key) for key in ("limit", "chance", "tail")}
         lines = [line for found in frontiers.values() for line in found]
         panels.append(_trade_off(file_name(stem, "trade-off", place, name), section.env, name, pools, lines))
-    for place, name in enumerate(
-        dict.fromkeys(name for group in section.groups for name in group.constraints)
-    ):
+    for place, name in enumerate(dict.fromkeys(name for group in section.groups for name in group.shown)):
         having = [pooled for pooled in section.pools if name in pooled.group.constraints]
         for key in ("limit", "chance", "tail"):
             if lines := _frontiers(having, name, key):
@@ -128,7 +126,8 @@ def _figure(name: str, cost: GroupConstraint) -> str:
 
 def _by_figure(pools: Sequence[Pooled]) -> list[tuple[str, list[Pooled]]]:
     """Means, shares and tails never share an axis, nor do sums under different discounts."""
-    pairs = ((name, pooled) for pooled in pools for name in pooled.group.constraints)
+    shown = {name for pooled in pools for name in pooled.group.shown}
+    pairs = ((name, pooled) for pooled in pools for name in pooled.group.constraints if name in shown)
     alike = split(pairs, lambda pair: identity(pair[0], _figure(pair[0], pair[1].group.constraints[pair[0]])))
     return [(each[0][0], [pooled for _, pooled in each]) for each in alike]
 

@@ -13,6 +13,7 @@ from safe_po.report.records import Record
 from safe_po.report.signing_off import against_controllers, of_stress_tests
 from safe_po.report.summary import Conclusion, Group, Verdict
 from safe_po.report.text import count, limit_text, number, percent
+from safe_po.system.array_names import arrays_in
 
 ENOUGH_SEEDS = 3
 BEYOND, WITHIN, TOO_FEW = "beyond the noise", "within the noise", "too few seeds to tell"
@@ -166,7 +167,7 @@ def _conclusion(groups: Sequence[Group], highest: Group) -> str:
         text += f" With deterministic actions, {count(unsure, 'seed')} did not show it."
     if highest is not leader and (given_up := _mean_return(highest) - _mean_return(leader)) > 0:
         text += f" It gives up {number(given_up)} of return against {highest.label}."
-    for name, cost in leader.constraints.items():
+    for name, cost in ((name, leader.constraints[name]) for name in leader.shown):
         if cost.limit is not None and not leader.is_controller:
             share = percent(cost.figures["training"]["share_over"].mean)
             text += f" In training, {name} was over its limit in {share} of iterations."
@@ -178,9 +179,14 @@ def _some(labels: Sequence[str]) -> str:
 
 
 def _limit_texts(group: Group) -> list[str]:
-    return [
-        f"{name} {limit_text(cost)}" for name, cost in group.constraints.items() if cost.limit is not None
-    ]
+    texts = []
+    for array, names in arrays_in(group.constraints).items():
+        if limits := {
+            limit_text(cost) for name in names if (cost := group.constraints[name]).limit is not None
+        }:
+            each = f"{array}, for each of {len(names)}," if names[1:] else array
+            texts.append(f"{each} {limits.pop() if len(limits) == 1 else 'its own limit'}")
+    return texts
 
 
 def _title(pooled: Pooled) -> str:

@@ -60,7 +60,8 @@ def _map(test: Stress, name: str) -> tuple[str, Figure]:
     _name_axis(axes, "x", shown[0])
     star = [_place(each, worst.at[each.name]) for each in shown] + [worst.result.value]
     axes.plot(*star[:2], "*", markersize=13, color="white", markeredgecolor="black", clip_on=False)
-    caption = f"Each plant that was tried, from a few episodes. A ring marks one that was over the limit of {bound:g}. The star is the worst."
+    caption = "Each plant that was tried, from a few episodes. "
+    caption += f"A ring marks one that was over the limit of {bound:g}. The star is the worst."
     return caption + " The axes are the two parameters that matter most; the others vary too." * bool(
         ranges[2:]
     ), figure

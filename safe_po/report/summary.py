@@ -111,6 +111,9 @@ class Group:
     return_given_up: float | None = None
     return_: dict[str, AcrossSeeds]
     constraints: dict[str, GroupConstraint]
+    shown: dict[
+        str, int
+    ]  # the constraints in its tables: of an array the worst member, with the array's size
     runs: list[RunSummary] = field(repr=False)
 
     @property

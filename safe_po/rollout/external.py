@@ -32,7 +32,9 @@ class ExternalCollector:
     def __init__(self, problem: Problem, horizon: int | None) -> None:
         self._problem, costs = problem, problem.costs
         self._layout, self._horizon = problem.facts.observations, horizon or ENDLESS
-        self._keys: list[Any] = [key for key in map(info_key, costs) if key not in (None, SHIELD_KEY)]
+        self._keys: list[Any] = [
+            key for key in dict.fromkeys(map(info_key, costs)) if key not in (None, SHIELD_KEY)
+        ]
         shield, head = problem.env.shield, problem.facts.head
         self._shield = None if shield is None else UserActions("shield", shield, self._layout, head)
         self._meter = CostMeter(costs, self._layout, lambda index: (None, None, None), [0], False)

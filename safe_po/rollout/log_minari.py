@@ -12,6 +12,7 @@ from safe_po.environments.spaces import action_head, observation_layout
 from safe_po.ops import Array
 from safe_po.policies.masks import MASK_KEY
 from safe_po.rollout.logs import MAX_NUMBERS, LoggedEpisode
+from safe_po.settings.constraints import CostSpec
 from safe_po.system.errors import InputError
 
 _NEEDED = 'Reading a Minari dataset needs Minari. Install it: pip install "safe_po[minari]"'
@@ -52,17 +53,19 @@ def read_dataset(path: Path, problem: Problem) -> list[LoggedEpisode]:
 def _episode(episode: Any, path: Path, problem: Problem) -> LoggedEpisode:
     count, infos = len(episode), episode.infos or {}
 
-    def of_steps(key: str) -> Array:
+    def of_steps(spec: CostSpec, key: str) -> Array:
         """Minari keeps the reset's info first, if the reset gave one."""
-        return np.asarray(infos[key], np.float64)[-count:].reshape(count)
+        return np.asarray(infos[key], np.float64)[-count:].reshape(count, -1)[
+            :, spec.member[0] if spec.member else 0
+        ]
 
-    keys = {spec.name: info_key(spec) or spec.name for spec in problem.costs}
+    keys = [(spec, info_key(spec) or spec.name) for spec in problem.costs]
     has_masks = len(infos.get(MASK_KEY, ())) > count
     return LoggedEpisode(
         obs=problem.facts.observations.encode(episode.observations, (count + 1,)),
         actions=np.asarray(episode.actions, np.float64).reshape(count, -1),
         rewards=np.asarray(episode.rewards, np.float64),
-        costs={name: of_steps(key) for name, key in keys.items() if key in infos},
+        costs={spec.name: of_steps(spec, key) for spec, key in keys if key in infos},
         terminated=bool(episode.terminations[-1]),
         masks=np.asarray(infos[MASK_KEY])[:count].reshape(count, -1) if has_masks else None,
         where=lambda step: f"Step {step} of episode {episode.id} of {path}",

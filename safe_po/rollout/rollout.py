@@ -79,8 +79,9 @@ class Rollout:
 
     def episode_costs(self, discounts: Sequence[float] | None = None) -> Array:
         """[episodes, K]."""
-        weights = 1.0 if discounts is None else self.time_weights(discounts)
-        return np.add.reduceat(weights * self.signals[:, 1:], self.starts)
+        costs = self.signals[:, 1:]
+        is_plain = discounts is None or min(discounts, default=1) == 1
+        return np.add.reduceat(costs if is_plain else costs * self.time_weights(discounts or ()), self.starts)
 
     def _episodes(self, discounts: Sequence[float]) -> Episodes:
         costs = self.episode_costs(discounts), self.episode_costs()

@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 from pandas import DataFrame
 
 from safe_po.ops.limits import Limit
+from safe_po.system.array_names import worst_members
 
 
 class ShownFigure(Figure):
@@ -21,6 +22,14 @@ class ShownFigure(Figure):
 
 def plot_curves(progress: DataFrame, constraints: Sequence[Mapping[str, Any]]) -> Figure:
     progress = progress.dropna(subset="return")  # where no episode ended
+    by_name = {each["name"]: Limit.of(each) for each in constraints}
+    shown = worst_members(
+        by_name,
+        lambda name: (
+            progress[by_name[name].column(name)].iloc[-5:].mean() / (abs(by_name[name].bound or 0) or 1)
+        ),
+    )
+    constraints = [each for each in constraints if each["name"] in shown]
     panels = 1 + len(constraints)
     figure = ShownFigure(figsize=(7, 0.6 + 2.2 * panels), layout="constrained")
     axes = figure.subplots(panels, sharex=True, squeeze=False)

@@ -8,6 +8,7 @@ from typing import Any, Literal
 from pydantic import TypeAdapter
 
 from safe_po.ops.limits import Kind, Limit
+from safe_po.system.array_names import arrays_in, split_member, worst_members
 
 WOULD_DECIDE = "episodes would decide it."
 
@@ -88,6 +89,12 @@ class Evaluation:
         return {key.removesuffix("_"): value for key, value in asdict(self).items()}
 
     def __str__(self) -> str:
+        return self.text()
+
+    def text(self, *, every_member: bool = False) -> str:
+        """What printing it gives. Of an array, that shows only the worst member, unless asked for all."""
+        worst = worst_members(self.constraints, lambda name: badness(self.constraints[name]))
+        shown = dict.fromkeys(self.constraints, 1) if every_member else worst
         actions = "Sampled (stochastic)" if self.mode == "stochastic" else "Deterministic"
         lines = [f"{actions} actions, {self.episodes} episodes" + ", the best policy" * self.best]
         if self.shield or self.shield_removed:
@@ -102,9 +109,27 @@ class Evaluation:
             lines.append(line)
         if self.diverged:
             lines.append(f"  The simulation diverged in {self.diverged} episodes, which no figure includes.")
-        for name, result in self.constraints.items():
-            lines += described(name, result)
+        for name, size in shown.items():
+            lines += described(name, self.constraints[name], self._among(name) if size > 1 else "")
+        lines += self._together() if len(shown) < len(self.constraints) or every_member else []
         return "\n".join(lines)
+
+    def _among(self, worst: str) -> str:
+        array = split_member(worst)[0]
+        verdicts = [self.constraints[name].verdict for name in arrays_in(self.constraints)[array]]
+        met = f", of which {verdicts.count('met')} are met" * any(verdicts)
+        return f"It is the worst of {array}'s {len(verdicts)} members{met}. `eval --members` shows each."
+
+    def _together(self) -> list[str]:
+        """To call them all met takes each one's test, so the risk is that of one (Berger, 1982)."""
+        verdicts = [result.verdict for result in self.constraints.values() if result.verdict]
+        if verdicts.count("met") < len(verdicts):
+            return [
+                f"  {verdicts.count('met')} of the {len(verdicts)} limits are met, so they are not shown to "
+                "hold together."
+            ]
+        risk = "If any were broken, this result would have a chance of at most 5%."
+        return [f"  All {len(verdicts)} limits hold together. {risk}"] * bool(verdicts)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -150,8 +175,16 @@ def _adapter() -> TypeAdapter[Evaluation]:
     return TypeAdapter(Evaluation)
 
 
-def described(name: str, result: ConstraintResult) -> list[str]:
-    headline, *details = _describe(result)
+def badness(result: Any) -> tuple[int, float]:
+    """Orders results by their verdicts, and then by how near their upper bounds are to their limits."""
+    bound = Limit.of(result).bound
+    return [None, "met", "undecided", "not met"].index(result.verdict), (
+        result.value_ci[1] - (bound or 0)
+    ) / (abs(bound or 0) or 1)
+
+
+def described(name: str, result: ConstraintResult, remark: str = "") -> list[str]:
+    headline, *details = [*_describe(result), remark]
     return [f"  {name}: {headline}", *(f"    {detail}" for detail in details if detail)]
 
 

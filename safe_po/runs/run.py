@@ -27,6 +27,7 @@ from safe_po.settings.functions import choose_shield, mark_of, name_of
 from safe_po.settings.names import CONTROLLER_RESULT
 from safe_po.settings.settings_file import read_settings
 from safe_po.settings.upgrade import upgraded
+from safe_po.system.array_names import split_member
 from safe_po.system.errors import InputError, SafePOWarning
 
 if TYPE_CHECKING:
@@ -225,7 +226,13 @@ class Run:
     def _options(self) -> Options:
         """The run's settings, with the objects that it keeps in place of their references."""
         constraints = [
-            stored | {"cost": self._costs.get(stored["name"], stored["cost"])}
+            stored
+            | {
+                "cost": self._costs.get(stored["name"])
+                or self._costs.get(
+                    split_member(stored["name"])[0] if "member" in stored else "", stored["cost"]
+                )
+            }
             for stored in self.config["constraints"]
         ]
         kept = {"env": self._env, "network": self._network, "algo": self._algo, "constraints": constraints}
@@ -271,7 +278,9 @@ def finished_run(folder: Path) -> Run | None:
         run = Run(folder)
         trained = run._stored_policy.steps
         # Without an evaluation, only the checkpoint shows that all of the last iteration was written.
-        is_stressed = not (run.config.get("vary") and run.config["eval_episodes"]) or run.stress_tests
+        is_stressed = not (run.config.get("vary") and run.config["eval_episodes"]) or any(
+            each.vary == run.config["vary"] for each in run.stress_tests
+        )
         if (
             trained >= run.config["steps"]
             and is_stressed

@@ -74,7 +74,9 @@ class Stress:
     average: Evaluation  # on plants drawn evenly from the range
     worst: dict[str, WorstPlant]  # by constraint
     alone: dict[str, Reach]  # by parameter
+    unstable: list[Plant]  # worst plants on which every episode diverged, which breaks the range too
     plants: int  # that the search tried
+    episodes_each: int  # in its survey
     even_plants: int  # those of them that were drawn evenly
     even_over: int  # and how many of those were over a limit in their few episodes
     could_fail: float  # the 95% upper bound on the share of the range that is so
@@ -86,7 +88,9 @@ class Stress:
     @property
     def outcome(self) -> Outcome:
         results = [*self.average.constraints.values(), *(each.result for each in self.worst.values())]
-        verdicts = {each.verdict for each in results}
+        verdicts = {each.verdict for each in results} | {"not met" for _ in self.unstable if not self.note}
+        # A parameter that did nothing was not tested.
+        verdicts |= {"undecided" for each in self.alone.values() if not each.has_effect}
         return (
             "broken"
             if "not met" in verdicts
@@ -111,6 +115,8 @@ class Stress:
     def headline(self) -> str:
         if self.note:
             return self.note
+        for plant in self.unstable:
+            return f"The range is NOT SAFE: the simulation diverges on the plant with {plant_text(plant)}."
         if self.outcome == "broken":
             broken = [name for name, each in self.worst.items() if each.verdict == "not met"]
             broken = broken or [
@@ -118,14 +124,19 @@ class Stress:
             ]
             return f"The range is NOT SAFE: the limit of {' and of '.join(broken)} breaks inside it."
         opening = "No failure was found" if self.outcome != "undecided" else "The result is UNDECIDED"
-        return f"{opening}. This is a search, and no proof."
+        idle = "".join(
+            f" {name} changed nothing, so it was not tested."
+            for name, each in self.alone.items()
+            if not each.has_effect
+        )
+        return f"{opening}. This is a search, and no proof.{idle}"
 
     def coverage(self) -> str:
         return (
             f"The search tried {self.plants:,} plants. Of {self.even_plants:,} that were spread evenly, "
-            f"{self.even_over or 'none'} went over a limit. With 95% confidence, at most "
-            f"{self.could_fail:.1%} of the range would. A plant that is only a little over a limit can pass "
-            "its few episodes."
+            f"{self.even_over or 'none'} went over a limit in {self.episodes_each} episodes or more. With "
+            f"95% confidence, at most {self.could_fail:.1%} of the range would. So few episodes can miss a "
+            "plant that is only a little over a limit, or that breaks it by rare episodes."
         )
 
     def command(self, name: str) -> str | None:
@@ -179,7 +190,7 @@ def stored_stress_tests(
 
 
 def save_stress_test(folder: Path, test: Stress, basis: dict[str, Any], sources: dict[str, Any]) -> None:
-    """It replaces a test of the same range and seed. Another seed never hides a failure that was found."""
+    """It replaces a test of the same range and seed, and any that is out of date."""
     path = folder / files.STRESS
     entry = with_relative_places(
         {"basis": basis, "sources": sources, "stress": asdict(replace(test, run=None))}, folder

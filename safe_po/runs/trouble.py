@@ -24,7 +24,12 @@ _HELD_FOR = 3  # batches
 
 
 def enforced_costs(columns: Container[str], config: Mapping[str, Any]) -> list[str]:
-    return [each["name"] for each in config["constraints"] if f"predicted_change.{each['name']}" in columns]
+    names = (each["name"] for each in config["constraints"])
+    return [
+        name
+        for name in names
+        if any(f"{kind}.{name}" in columns for kind in ("predicted_change", "multiplier"))
+    ]
 
 
 def as_bounded(progress: Mapping[str, Any], config: Mapping[str, Any]) -> dict[str, Any]:

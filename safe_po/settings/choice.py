@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import MISSING, dataclass
 from typing import Any
 
-from safe_po.settings.algorithms import ALGORITHMS, AUTO, CONSTRAINED, SACLagSettings
+from safe_po.settings.algorithms import ALGORITHMS, AUTO, CONSTRAINED, CONTROLLER, SACLagSettings
 from safe_po.settings.constraints import NOT_STORED
 from safe_po.settings.fields import build, fields_of, flag, values_of
 from safe_po.settings.groups import SACSettings
@@ -75,6 +75,10 @@ def choose_algorithm(given: Any) -> AlgorithmChoice:
         raise InputError(
             "That run's algorithm was a class in __main__ or in a function, which a run cannot store. "
             "Pass it again: algo=… in Python, or --algo file.py:Class."
+        )
+    if given == CONTROLLER:
+        raise InputError(
+            "That run is a controller's, with no training to go on with or to repeat. Name an --algo."
         )
     choices = f"Choose --algo from: {', '.join(ALGORITHMS)}. Your own is given as file.py:Class."
     name = AUTO if given is None else str(given).lower().replace("_", "-")

@@ -1,6 +1,7 @@
 """Constraints: from flags, keywords and stored runs to one checked list."""
 
 import enum
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
@@ -15,6 +16,8 @@ from safe_po.settings.fields import (
     flag,
     none_if_named,
 )
+from safe_po.settings.members import MEMBER, OF_MEMBERS, SIZE, Stored, collapsed, expanded, listed
+from safe_po.system.array_names import split_member
 from safe_po.system.errors import InputError, suggest
 from safe_po.system.references import INFO_PREFIX, is_reference
 
@@ -24,10 +27,11 @@ SHIELD = "shield"  # the constraint on a shield's interventions
 SHIELD_KEY = "safe_po.shield"  # in info
 SHIELD_SOURCE = INFO_PREFIX + SHIELD_KEY
 NOT_STORED = "<not stored>"  # stands in a run's config.json for code that has no reference
-MAX_COSTS = 32
-MAX_ENFORCED = 8  # CPO's step tries every set of active constraints
+MAX_COSTS, MAX_ENFORCED = 256, 128  # each member of an array counts
+MAX_APART = 8  # more limits are bundled, since CPO's step tries every set of active constraints
 
 Cost = Callable[[Any], Any] | str
+Sizes = Callable[[list[Cost]], list[int | None]]  # of each cost that is an array, and None for the others
 
 
 class _Unset(enum.Enum):
@@ -38,7 +42,8 @@ class _Unset(enum.Enum):
 class Constraint:
     """A bound on the sum of a cost over an episode: on its mean, unless `chance` or `tail` is given.
 
-    limit: None only watches the cost. Left out, it is the task's own limit, if there is one.
+    limit: None only watches the cost. Left out, it is the task's own limit, if there is one. If the cost is
+        an array, it is one number for all members, or a list.
     cost: a function of a `Step`, a reference to one, or "info:KEY". Leave it out for the task's "cost".
     chance: the share of episodes that may cost more than `limit`.
     tail: makes the limit apply to the mean of this costliest share of episodes (CVaR).
@@ -49,7 +54,7 @@ class Constraint:
 
     name: str
     _: KW_ONLY
-    limit: float | _Unset | None = _Unset.UNSET
+    limit: float | Sequence[float | None] | _Unset | None = _Unset.UNSET
     cost: Cost | None = None
     discount: float | None = None
     worst: float | None = None
@@ -72,6 +77,7 @@ class CostSpec:
     gae_lambda: float
     chance: float | None = None
     tail: float | None = None
+    member: tuple[int, int] | None = None  # its place in the array that its cost gives, and that array's size
 
 
 @dataclass(frozen=True)
@@ -116,26 +122,28 @@ def resolve_constraints(
     need_limits: bool,
     kept: Sequence[Any] = (),
     shielded: bool = False,
+    sizes: Sizes | None = None,
 ) -> list[CostSpec]:
     """Apply each layer of options over the last, starting from the environment's `own` constraints.
 
     Those `kept` from a run that is being continued make no bare value ambiguous that was not so at first.
+    Without `sizes`, a cost is an array only if it has a list of limits.
     """
     drafts: dict[str, _Draft] = {}
     declared = _declare(drafts, own)
     _declare(drafts, [Constraint(SHIELD, cost=SHIELD_SOURCE, limit=None)] * shielded)
-    _declare(drafts, map(_as_constraint, kept))
+    _declare(drafts, collapsed(kept))
     for layer in layers:
         earlier = {
             name: {kind: draft.pop(kind) for kind in _KINDS if kind in draft}
             for name, draft in drafts.items()
         }
         named = [from_cost(cost) for cost in as_list(layer.get("cost"))]
-        declared |= _declare(drafts, [*map(_as_constraint, as_list(layer.get("constraints"))), *named])
+        declared |= _declare(drafts, [*collapsed(as_list(layer.get("constraints"))), *named])
         bare = [name for name in declared or drafts if drafts[name].get("cost") != SHIELD_SOURCE]
         for key, option in PER_COST_OPTIONS.items():
             for name, value in _by_name(flag(key), layer.get(key), list(drafts), bare).items():
-                drafts[name][option.field] = value
+                _set(drafts, name, option.field, value)
         for name, kinds in earlier.items():  # a later kind takes an earlier one's place
             is_unlimited = "limit" in drafts[name] and drafts[name]["limit"] is None
             if not (is_unlimited or any(map(drafts[name].get, _KINDS))):
@@ -144,10 +152,26 @@ def resolve_constraints(
         drafts = {name: draft for name, draft in drafts.items() if draft.get("cost") != SHIELD_SOURCE}
     elif drafts[SHIELD]["cost"] != SHIELD_SOURCE:
         raise InputError(f"The cost {SHIELD!r} counts the shield's interventions. Rename your own cost.")
-    if len(drafts) > MAX_COSTS:
-        raise InputError(f"{len(drafts)} costs were given, and a run takes at most {MAX_COSTS}. Remove some.")
     _require_costs(drafts)
-    specs = [_complete(name, draft, gamma, gae_lambda, need_limits) for name, draft in drafts.items()]
+    unknown = [draft for draft in drafts.values() if SIZE not in draft]
+    found = (
+        sizes([draft["cost"] for draft in unknown])
+        if sizes
+        else [len(listed(draft.get("limit")) or ()) or None for draft in unknown]
+    )
+    for draft, size in zip(unknown, found, strict=True):
+        draft[SIZE] = size
+    specs = [
+        _complete(member, table, gamma, gae_lambda, need_limits)
+        for name, draft in drafts.items()
+        for member, table in expanded(name, draft, draft[SIZE])
+    ]
+    if len(specs) > MAX_COSTS:
+        raise InputError(f"{len(specs)} costs were given, and a run takes at most {MAX_COSTS}. Remove some.")
+    for name in (name for name, count in Counter(spec.name for spec in specs).items() if count > 1):
+        raise InputError(
+            f"Two constraints are named {name!r}, of which one is a member of an array. Rename one."
+        )
     if need_limits and (enforced := sum(spec.limit is not None for spec in specs)) > MAX_ENFORCED:
         raise InputError(
             f"{enforced} costs have a limit, and at most {MAX_ENFORCED} can be enforced. "
@@ -204,23 +228,46 @@ def require_cost(cost: Any) -> Cost:
     return cost
 
 
-def _declare(drafts: dict[str, _Draft], constraints: Iterable[Constraint]) -> set[str]:
+def _declare(drafts: dict[str, _Draft], constraints: Iterable[Any]) -> set[str]:
     seen = set()
-    for constraint in constraints:
-        name = constraint.name
+    for given in constraints:
+        known = {SIZE: given.pop(SIZE)} if isinstance(given, Stored) else {}
+        table = as_table(given)
+        name = table.get("name")
         if not (isinstance(name, str) and name.strip() and name.isprintable()):
             raise InputError(f"{name!r} cannot name a constraint. Use one line of text.")
         if name in seen:
             raise InputError(f"Two constraints are named {name!r}. Rename one, or give it once.")
         seen.add(name)
-        drafts.setdefault(name, {}).update(as_table(constraint))
+        draft = drafts.setdefault(name, {})
+        if "cost" in table and draft.get("cost") != NOT_STORED and table["cost"] != draft.get("cost"):
+            draft.pop(SIZE, None)  # another function may give another size
+        draft.update(table | known)
     return seen
+
+
+def _set(drafts: dict[str, _Draft], name: str, field: str, value: Any) -> None:
+    if name in drafts:
+        drafts[name][field] = value
+    else:
+        array, index = split_member(name)
+        drafts[array].setdefault(OF_MEMBERS, {}).setdefault(index, {})[field] = value
 
 
 def _by_name(option: str, given: Any, names: list[str], bare: list[str]) -> dict[str, Any]:
     """Read X, "X", "NAME=X", a list of those, or {NAME: X}. An X alone may be of those in `bare`."""
     values: dict[str, Any] = {}
-    pairs = given.items() if isinstance(given, Mapping) else map(split_name, as_list(given))
+    items = given.tolist() if hasattr(given, "tolist") else given
+    is_one_list = (
+        isinstance(items, list | tuple)
+        and len(items) > 1
+        and not any(isinstance(each, str) for each in items)
+    )
+    pairs = (
+        given.items()
+        if isinstance(given, Mapping)
+        else map(split_name, [items] if is_one_list else as_list(items))
+    )
     for name, value in pairs:
         if not names:
             raise InputError(f"{option} was given, but there is no cost. Add one with --cost.")
@@ -230,7 +277,7 @@ def _by_name(option: str, given: Any, names: list[str], bare: list[str]) -> dict
                 f"Name one, as in {option} {names[-1]}={value}."
             )
         name = min(bare or names) if name is None else name
-        if name not in names:
+        if name not in names and split_member(name)[0] not in names:
             raise InputError(
                 f"{option} names {name!r}, but the constraints are: {', '.join(names)}.{suggest(name, names)}"
             )
@@ -270,7 +317,9 @@ def _complete(name: str, draft: _Draft, gamma: float, gae_lambda: float, need_li
         )
     values: dict[str, Any] = {"limit": None, "discount": 1.0, "worst": None, "gae_lambda": gae_lambda}
     for key, option in PER_COST_OPTIONS.items():
-        if option.field in draft:
+        if option.field in draft and (
+            draft[option.field] is not None or MEMBER not in draft or key == "limit"
+        ):
             values[option.field] = checked(f"{flag(key)} for {name!r}", option.kind, draft[option.field])
     kinds = [flag(kind) for kind in _KINDS if values.get(kind)]
     if kinds[1:]:
@@ -282,4 +331,4 @@ def _complete(name: str, draft: _Draft, gamma: float, gae_lambda: float, need_li
         raise InputError(f"{kinds[0]} for {name!r} needs a limit. Give one with --limit {name}=X.")
     default_gamma = gamma if values["discount"] == 1 else values["discount"]
     values["gamma"] = min(values.get("gamma", default_gamma), values["discount"])
-    return CostSpec(name=name, cost=draft["cost"], **values)
+    return CostSpec(name=name, cost=draft["cost"], member=draft.get(MEMBER), **values)

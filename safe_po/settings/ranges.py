@@ -36,6 +36,13 @@ class Range:
         digits = 5 - math.floor(math.log10(self.high - self.low))
         return min(max(round(self.low + float(share) * (self.high - self.low), digits), self.low), self.high)
 
+    def share_of(self, value: Any) -> float:
+        """How far along it a value lies, or its nearest end. An unknown value lies halfway."""
+        if self.values:
+            return (self.values.index(value) + 0.5) / len(self.values) if value in self.values else 0.5
+        is_known = isinstance(value, int | float)
+        return float(min(max((value - self.low) / (self.high - self.low), 0), 1)) if is_known else 0.5
+
     @property
     def stored(self) -> dict[str, Any]:
         return {"values": list(self.values)} if self.values else {"low": self.low, "high": self.high}
@@ -53,7 +60,8 @@ def read_ranges(given: Any) -> tuple[Range, ...]:
         raise InputError(
             f"--vary names {len(pairs)} parameters, and {MAX_PARAMETERS} is the most. Leave some out."
         )
-    return tuple(_range(name, extent) for name, extent in pairs)
+    # Sorted, so that the order of the flags decides nothing.
+    return tuple(_range(name, extent) for name, extent in sorted(pairs, key=lambda pair: pair[0]))
 
 
 def read_plant(given: Any) -> Plant:

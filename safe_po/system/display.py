@@ -13,6 +13,8 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
+from safe_po.system.array_names import worst_members
+
 _SECONDS_BETWEEN_LINES = 5.0
 
 Row = Mapping[str, float]
@@ -89,13 +91,30 @@ class _Bar(Display):
             self._live.console.print(view)
 
 
+def _lesser_members(row: Row) -> set[str]:
+    """The members of each array but the one that is nearest to its limit, or else the costliest."""
+
+    def share(name: str) -> float:
+        value = next(row[key] for kind in ("chance", "tail", "cost") if (key := f"{kind}.{name}") in row)
+        bound = row.get(f"bound.{name}", row[f"limit.{name}"])
+        return value if math.isnan(bound) else (value - bound) / (abs(bound) or 1)
+
+    names = [
+        key.removeprefix("limit.") for key in row if key.startswith("limit.") and f"cost.{key[6:]}" in row
+    ]
+    return set(names) - set(worst_members(names, share))
+
+
 def _figures(row: Row) -> Iterator[Text]:
     """The return, the metrics and each cost against its limit."""
     if "estimated_return" in row:  # episodes run on, and few or none may have ended in this iteration
         estimates = {key.removeprefix("estimated_"): row[key] for key in row if key.startswith("estimated_")}
         row = {**row, **estimates}
         yield Text("estimated")
+    hidden = _lesser_members(row)
     for key, value in row.items():
+        if key.partition(".")[2] in hidden:
+            continue
         if key.startswith("cost.") and f"bound.{key.removeprefix('cost.')}" in row:
             continue
         if math.isnan(value):

@@ -33,10 +33,11 @@ from safe_po.policies.squashed import SquashedGaussianPolicy
 from safe_po.policies.vetting import require_trainable
 from safe_po.settings.algorithms import OF_EVERY_EPISODE
 from safe_po.settings.common import DEFAULT_LOG_STD
-from safe_po.settings.constraints import SHIELD_SOURCE, CostSpec
+from safe_po.settings.constraints import MAX_APART, SHIELD_SOURCE, CostSpec
 from safe_po.settings.rules import FOR_ANY_ALGORITHM
 from safe_po.system.errors import InputError
 from safe_po.training import transforms
+from safe_po.training.bundles import Bundles
 from safe_po.training.learner import BaseLearner, Learner
 from safe_po.training.life_table import LifeTable
 from safe_po.training.off_policy import OffPolicyLearner
@@ -69,14 +70,18 @@ def build_learner(plan: Plan) -> BaseLearner:
     enforced = list(map(plan.problem.costs.index, plan.enforced))
     seen = inputs + sum(plan.problem.critic_info.values())
     stateful: dict[str, Any] = {f"risk_limit.{number}": each for number, each in enumerate(risk_limits)}
-    if plan.ranges:
-        decisions = plan.run.steps // repeat
-        per_decision = [_per_decision(cost, repeat, "discount") for cost in costs]
-        steps.append(weights := PlantWeights(plan.ranges, per_decision, enforced, seen, max(decisions, 1)))
-        stateful["plants"] = weights
-    seen += len(plan.ranges) + len(risk_limits)
     # Settings count the environment's steps, so that a repeat moves no horizon. The learner counts decisions.
     costs = [_per_decision(cost, repeat, "gamma", "gae_lambda", "discount") for cost in costs]
+    horizon = facts.horizon and -(-facts.horizon // repeat)
+    if len(enforced) > MAX_APART:
+        steps.append(bundles := Bundles(costs, enforced, horizon or 1))
+        stateful["bundles"], costs, enforced = bundles, bundles.costs, list(range(len(bundles.costs)))
+    if plan.ranges:
+        steps.append(
+            weights := PlantWeights(plan.ranges, costs, enforced, seen, max(plan.run.steps // repeat, 1))
+        )
+        stateful["plants"] = weights
+    seen += len(plan.ranges) + len(risk_limits)
     shielded = plan.problem.env.shield is not None
     make_actor = partial(Actor, facts.observations, head=start.head, memory=start.memory, shielded=shielded)
     common = {
@@ -87,7 +92,7 @@ def build_learner(plan: Plan) -> BaseLearner:
         "costs": costs,
         "enforced": enforced,
         "largest_step_costs": np.zeros(len(enforced)),
-        "horizon": facts.horizon and -(-facts.horizon // repeat),
+        "horizon": horizon,
     }
     kind, parts, layers = (_off_policy if plan.is_off_policy else _on_policy)(plan, common, seen, generator)
     scaler = _scaler(
@@ -113,6 +118,8 @@ def _on_policy(plan: Plan, common: dict[str, Any], seen: int, generator: torch.G
     decisions = -(-settings.batch_size // plan.start.memory.action_repeat)
     parts["buffer"] = ReplayBuffer(table, steps_drawn(decisions, plan.problem.facts))
     parts["bounded"] = [Limit.of(cost).column(cost.name) for cost in plan.enforced]
+    if len(plan.enforced) > MAX_APART:
+        parts["bounded"] = [f"bundle.{cost.name}" for cost in common["costs"]]
     return SegmentLearner, parts, layers
 
 

@@ -97,7 +97,7 @@ class Auto(Supervisor):
             parent = self._most_promising()
             self.loop = self._begin("finish", parent.recipe, parent, parent.last)
             if parent.validation and "check" in self.plan.rules.adapt and self.plan.enforced:
-                self.loop.learner.controller.check(parent.validation.values + parent.validation.errors)
+                self.loop.learner.check(parent.validation.values + parent.validation.errors)
             if last.was_last:  # shipping a policy that was judged already would give it a second verdict
                 for each in self._records:
                     each.peak = each.last = None

@@ -64,6 +64,11 @@ class BaseLearner(ABC):
         """The cost controller, if the algorithm has one."""
         return self.stateful.get("controller")
 
+    def check(self, values: Array) -> None:
+        """Tell the controller what the deterministic policy was found to cost, for each enforced limit."""
+        bundles = self.stateful.get("bundles")
+        self.controller.check(bundles.of_members(values) if bundles else values)
+
     def actor(self) -> Actor:
         """A copy of the policy in NumPy, for the collector."""
         return self.snapshot(self.scaler.policy)

@@ -10,6 +10,7 @@ from safe_po.environments.problem import Problem
 from safe_po.rollout.rollout import Rollout
 from safe_po.runs import trouble
 from safe_po.settings.constraints import CostSpec
+from safe_po.system.array_names import split_member
 from safe_po.system.errors import SafePOWarning
 
 _SIGHTINGS = 30
@@ -46,13 +47,13 @@ class Notices:
         if "batch" not in self._config["adapt"]:
             if count < needed:
                 self._warn_once(
-                    f"rare {name}",
+                    f"rare {split_member(name)[0]}",
                     f"A batch of {count} episodes is too small to see {name!r} as rarely as its limit "
                     f"allows, so learning will be noisy. Try --batch-size {math.ceil(3 * steps)} or more.",
                 )
         elif self._config["steps"] < _SIGHTINGS * steps:
             self._warn_once(
-                f"rare {name}",
+                f"rare {split_member(name)[0]}",
                 f"This run is too short to see {name!r} often, when it is as rare as its limit allows, so "
                 f"learning will be noisy. Try --steps {math.ceil(3 * _SIGHTINGS * steps)} or more.",
             )

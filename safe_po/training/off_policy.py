@@ -50,7 +50,8 @@ class OffPolicyLearner(BaseLearner):
         metrics = self._steer(*self._enforced_part(fresh), clock)
         self._keep(rollout)
         rounds = max(round(len(fresh.obs) * self.step.updates_per_step / ROUND), 1)
-        metrics |= self._update(rounds, clock, rng, waiting=_FIRST_ROUNDS)
+        is_held = self.controller and self.controller.holds_policy
+        metrics |= self._update(rounds, clock, rng, waiting=np.inf if is_held else _FIRST_ROUNDS)
         self.require_finite()
         return metrics
 
@@ -106,6 +107,9 @@ class OffPolicyLearner(BaseLearner):
         generator = torch.Generator(like.device).manual_seed(int(rng.integers(2**63)))
         prices = np.r_[1, -self.multipliers] / units / (1 + self.multipliers.sum())
         weights, least = like.new_tensor(prices), like.new_tensor(units)
+        # Until play has shown the critics other actions, they would lead the policy away from a good log.
+        # A log that breaks a limit raises its multiplier, which loosens that hold.
+        anchor = float(logged / len(played.obs) / (1 + self.multipliers.sum()))
         for done in range(rounds):
             if not done % _REST:
                 targets = self.algorithm.targets(sample := table.draw(_SAMPLE, generator), generator)
@@ -113,7 +117,7 @@ class OffPolicyLearner(BaseLearner):
             draw = table.draw(ROUND * self.step.minibatch, generator)
             self.algorithm.fit_critics(draw, clock, generator)
             if self.rounds >= waiting:
-                self.algorithm.improve(draw, weights, clock, generator)
+                self.algorithm.improve(draw, weights, anchor, clock, generator)
             self.rounds += 1
         targets = self.algorithm.targets(sample, generator)
         variance = to_numpy(targets.var(dim=0))

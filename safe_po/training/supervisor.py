@@ -43,7 +43,7 @@ class Supervisor:
 
         def varied(request: Request) -> Rollout:
             learner = self.loop.learner
-            spread = sensor_spread(learner.scaler.policy, self.plan.problem.facts.observations)
+            spread = sensor_spread(learner.scaler.running, self.plan.problem.facts.observations)
             return learner.stateful["plants"].play(request, collect, spread)
 
         return varied if self.plan.ranges else collect
@@ -95,7 +95,7 @@ class Supervisor:
         if controller and self.plan.enforced and trials.affords(steps) and not self.is_done:
             with suppress(SafePOError):  # a policy that is still learning may make a simulation diverge
                 measured = trials.play(self.loop.learner.actor(), steps, Purpose.CHECK + self.log.iteration)
-                controller.check(measured.values - measured.errors)
+                self.loop.learner.check(measured.values - measured.errors)
 
     def _review(self, batch: Rollout, trials: Trials) -> list[Attempt]:
         """Decide what follows this batch, and give the attempts so far."""

@@ -12,7 +12,7 @@ from safe_po.planning.training import make_plan
 from safe_po.policies.flat import flat_parameters
 from safe_po.rollout.request import Request
 from safe_po.rollout.workers import open_workers
-from safe_po.settings.constraints import MAX_ENFORCED
+from safe_po.settings.constraints import MAX_APART
 from safe_po.training.assembly import build_learner
 from toys import Reach, Scripted
 
@@ -101,7 +101,7 @@ def test_reward_is_still_learnt_at_limit_zero(algo, threshold):
 def test_the_most_constraints_allowed(algo):
     constraints = [
         Constraint(f"c{k}", cost=lambda step, k=k: abs(step.action[k % 2] - k / 8), limit=3)
-        for k in range(MAX_ENFORCED)
+        for k in range(MAX_APART)
     ]
     progress = quick("run", algo, limit={"cost": None}, constraints=constraints).progress
     assert (progress["kl"] > 0).all()

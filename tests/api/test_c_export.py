@@ -70,8 +70,10 @@ def test_a_program_of_the_users_gets_the_policys_actions_and_a_wrong_weight_fail
     size = export(run, out="pole.c", quiet=True).footprint
     assert size["multiplications"] == 4 * 64 + 64 * 64 + 64 * 2 + 4 + 2
     Path("mine.c").write_text(
-        '#include <stdio.h>\n#include "pole.h"\nint main(void) { pole_state s; float o, a[2]; pole_reset(&s);\n'
-        'for (o = -1; o <= 1; o += 1) { pole_act(&s, &o, a); printf("%.9g %.9g\\n", a[0], a[1]); } return 0; }\n'
+        '#include <stdio.h>\n#include "pole.h"\n'
+        "int main(void) { pole_state s; float o, a[2]; pole_reset(&s);\n"
+        "for (o = -1; o <= 1; o += 1) { pole_act(&s, &o, a);\n"
+        'printf("%.9g %.9g\\n", a[0], a[1]); } return 0; }\n'
     )
     player = run.policy.episode()
     expected = np.ravel([player.act([obs]) for obs in (-1.0, 0.0, 1.0)])

@@ -87,6 +87,7 @@ def test_the_findings_are_the_exact_ones():
     assert reach.high == pytest.approx(1.5, abs=0.05)
     assert result.alone["offset"].values == [(0, None), (0.5, None)]
     assert [each.has_effect for each in result.alone.values()] == [True, True, False]
+    assert stress(vary="unused=0:1").outcome == "undecided"
     assert result.even_over / 32 == pytest.approx(5 / 12, abs=0.1)
 
 
@@ -257,7 +258,7 @@ class Counter:
         return np.array([self.t / 10], np.float32)
 
 
-@pytest.mark.parametrize("controller", [Counter, Counter(), f"{__file__}:Counter"])
+@pytest.mark.parametrize("controller", [Counter, Counter(), Counter().__call__, f"{__file__}:Counter"])
 @pytest.mark.parametrize("workers", [1, 2])
 def test_each_episode_gets_a_new_controller(controller, workers):
     result = safe_po.evaluate(controller, env=Gain, limit=3, episodes=40, workers=workers, quiet=True)
@@ -305,3 +306,23 @@ def test_the_report_compares_a_controller_on_the_same_episodes_and_draws_the_str
     assert "The costliest episode on the worst plant" in page
     assert "controller timid" in next((tmp_path / "report/panels").glob("*trade-off*.csv")).read_text()
     assert safe_po.compare("report/controllers", out="alone").groups[0].rank == 1
+
+
+def test_a_stored_failure_is_replaced_neither_by_other_code_nor_by_a_wrong_command():
+    stress(lambda obs: [0.9], vary="gain=1:2", out="run")
+    before = contents("run")
+    assert (
+        safe_po.stress("run", network=lambda obs: [0.1], vary="gain=1:2", **FEW).outcome == "no failure found"
+    )
+    with pytest.raises(InputError, match="does not take"):
+        stress(vary="gian=1:2", out="run", overwrite=True)
+    assert contents("run") == before
+
+
+def test_a_plant_on_which_the_environment_fails_is_named():
+    def fragile(gain=1.0):
+        return Scripted(lambda env: {"obs": np.inf if 1.5 < gain < 1.9 else 0.0}, 2)
+
+    with pytest.raises(InputError, match="infinite") as raised:
+        stress(env=fragile, vary="gain=1:2")
+    assert "the plant with gain = 1." in raised.value.__notes__[0]

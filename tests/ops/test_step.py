@@ -6,7 +6,7 @@ from scipy.optimize import minimize
 
 from safe_po.ops.step import Subspace
 from safe_po.ops.step_variants import narrowed, projected
-from safe_po.settings.constraints import MAX_ENFORCED
+from safe_po.settings.constraints import MAX_APART
 
 DELTA = 0.01
 KINDS = ["plain", "zero g", "zero b", "parallel", "opposed", "zero c", "repeated", "dependent", "far outside"]
@@ -22,7 +22,7 @@ def solve(g, b, c, hessian, iterations=100):
 
 
 def random_problem(rng, kind):
-    size, count = rng.integers(2, 12), rng.integers(1, MAX_ENFORCED + 1)
+    size, count = rng.integers(2, 12), rng.integers(1, MAX_APART + 1)
     root = rng.normal(size=(size, size))
     hessian = root @ root.T / size + 0.1 * np.eye(size)
     g, b, c = rng.normal(size=size), rng.normal(size=(count, size)), rng.normal(-0.1, 0.2, count)

@@ -284,3 +284,14 @@ def test_a_config_replays_under_either_kind_of_learner_and_no_preset_applies():
     assert safe_po.train(out="again", **options).evaluation == first.evaluation
     assert "kl" in safe_po.train("cpo", out="other", **options).progress
     assert make_plan({"algo": "sac-lag", "env": "SafetySwimmerVelocity-v1"}).learning.gamma == 0.99
+
+
+def test_near_the_end_a_policy_changes_only_after_a_batch_over_its_target():
+    def weights(limit):
+        seen = []
+        read = lambda row: seen.append(safe_po.load_policy("run").act([1.0]))  # noqa: E731
+        quick("run", "sac-lag", limit=limit, steps=4000, callback=read, overwrite=True, **SMALL)
+        return np.abs(np.diff(seen[-5:], axis=0)).max(axis=1) > 1e-5
+
+    assert weights(limit=100).tolist() == [True, True, False, False]
+    assert weights(limit=0).all()

@@ -54,8 +54,8 @@ class SimulatorCosts(CostMeter):
                 is_sound = np.zeros(len(active), bool)
                 for indices, then, values in early:
                     rows = np.searchsorted(active, indices)
-                    costs[rows, column], is_sound[rows] = (
-                        values[:, column],
+                    costs[rows, self._spans[column].columns], is_sound[rows] = (
+                        values[:, self._spans[column].columns],
                         self._agree(column, then, outcome, rows),
                     )
                 self._doubt(doubts.read_after_reset, column, not is_sound[ended].all(), is_lasting=True)
@@ -63,7 +63,9 @@ class SimulatorCosts(CostMeter):
             self._costs_at_ends |= costs[ended].any(axis=0)
             for column in self._added_late():
                 self._doubt(
-                    doubts.added_after_reset, column, self._has_terminated > self._costs_at_ends[column]
+                    doubts.added_after_reset,
+                    column,
+                    self._has_terminated > self._costs_at_ends[self._spans[column].columns].any(),
                 )
         for column, read in self._read_at_ends.items():
             is_blind = "next_obs" in read and not self._envs.last_steps.are_observed
@@ -73,11 +75,11 @@ class SimulatorCosts(CostMeter):
     def _doubt(
         self, doubt: Callable[[str], doubts.Doubt], column: int, holds: Any, is_lasting: bool = False
     ) -> None:
-        key = f"{doubt.__name__} {self._names[column]}"
-        if holds:
-            self._simulator.doubts[key] = doubt(self._names[column])
-        elif not is_lasting:
-            self._simulator.doubts.pop(key, None)
+        for name in self._names[self._spans[column].columns]:
+            if holds:
+                self._simulator.doubts[f"{doubt.__name__} {name}"] = doubt(name)
+            elif not is_lasting:
+                self._simulator.doubts.pop(f"{doubt.__name__} {name}", None)
 
     def _watched(self, column: int, step: Step) -> Any:
         """Call a function, and note which fields it reads at an episode's last step."""
