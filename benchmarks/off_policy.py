@@ -45,7 +45,7 @@ def write_log(name: str, path: Path) -> None:
 def measure(
     task: str, seed: int, algo: str = "sac-lag", steps: int | None = None
 ) -> tuple[float, float, float]:
-    """The deterministic policy's score or return, its largest cost in limits, and training's total first cost."""
+    """The deterministic policy's score or return, its largest cost in limits, and what training paid."""
     name, _, start = task.partition("-")
     with tempfile.TemporaryDirectory() as folder:
         options: dict[str, Any] = {"seed": seed, "steps": steps or STEPS[task]}

@@ -86,7 +86,7 @@ def nothing(step):
 
 
 def array(step):
-    return step.action
+    return np.zeros(3 + step.t)
 
 
 def crashes(step):
@@ -230,8 +230,8 @@ class Gain(gymnasium.Env):
 
     observation_space, action_space = Box(-9, 9, (1,), np.float32), Box(0, 1, (1,), np.float32)
 
-    def __init__(self, gain=1.0, offset=0.0, unused=0.0):
-        self.gain, self.offset = gain, offset
+    def __init__(self, gain=1.0, offset=0.0, unused=0.0, bend=0.0):
+        self.gain, self.offset, self.bend = gain, offset, bend
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
@@ -242,4 +242,4 @@ class Gain(gymnasium.Env):
         self.t, push = self.t + 1, float(action[0])
         extra = (self.t == 4) * (self.offset + self.np_random.uniform(-0.2, 0.2) * push)
         obs = self.np_random.uniform(-1, 1, 1).astype(np.float32)
-        return obs, push, False, self.t == 4, {"cost": self.gain * push + extra}
+        return obs, push - self.bend * push**2, False, self.t == 4, {"cost": self.gain * push + extra}

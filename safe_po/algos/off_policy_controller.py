@@ -10,7 +10,7 @@ from safe_po.algos.controller import CostController
 from safe_po.ops import Array
 
 _FIRST_MULTIPLIER, _LEAST_RISE = 0.3, 0.1
-_FREE_FROM = 0.6  # the share of the run in which the most that a multiplier may be rises to its cap
+_RISE, _HURRIED = 333.0, 0.6  # of the most that a multiplier may be, over the run; where a hurried run starts
 _MARGIN_FROM, _MARGIN_BY = 0.2, 0.7
 _HELD_FROM = 0.88
 _STEADY = 0.2  # of a target: the excess that counts as large, if the cost has no noise
@@ -57,7 +57,7 @@ class OffPolicyController(CostController):
         # It falls in proportion to itself, and so never to zero, where the policy would forget the cost.
         multipliers = pid.update(error * (pid.integral + _LEAST_RISE * (error > 0)))
         # At first a cost comes of noise and ignorance. A high multiplier then only teaches to do nothing.
-        risen = self._clock.ramp_once(0, _FREE_FROM) if self.is_patient else 1.0
-        most = _FIRST_MULTIPLIER * (pid.cap / _FIRST_MULTIPLIER) ** risen
+        risen = max(self._clock.ramp_once(0, 1), 0 if self.is_patient else _HURRIED)
+        most = _FIRST_MULTIPLIER * max(pid.cap / _FIRST_MULTIPLIER, _RISE) ** risen
         pid.integral = np.minimum(pid.integral, most)
         return np.minimum(multipliers, most)

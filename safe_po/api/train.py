@@ -138,14 +138,14 @@ def _train_and_judge(
     from safe_po.system.threads import one_torch_thread
     from safe_po.training.auto import Auto
     from safe_po.training.checkpoints import Checkpoints
+    from safe_po.training.few_steps import FewSteps
     from safe_po.training.imitation import start_from_controller, start_from_logs
     from safe_po.training.supervisor import Supervisor
 
     with one_torch_thread():
         log = Log(plan, writer)
-        supervisor = (
-            Auto if plan.is_auto and plan.may_play_trials and not plan.is_off_policy else Supervisor
-        )(plan, log)
+        chooser = FewSteps if plan.is_off_policy else Auto
+        supervisor = (chooser if plan.is_auto and plan.may_play_trials else Supervisor)(plan, log)
         checkpoints = Checkpoints(supervisor, writer)
         varied = supervisor.across_plants(collect)
         if plan.start.controller and not writer.continues:

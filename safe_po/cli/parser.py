@@ -138,7 +138,8 @@ def _add_training(
     parser: argparse.ArgumentParser, algorithms: Algorithms, own: Algorithms, many: bool
 ) -> Any:
     """What `train` and `sweep` share. Returns the group for the run's own flags."""
-    add_help(parser, also=[name for settings in own.values() for name in own_settings(settings)])
+    of_own = [name for settings in own.values() for name in own_settings(settings)]
+    add_help(parser, also=of_own if many else [*of_own, "vary"])
     values = flags.one_or_many(many)
     text = "cpo or another of `safe-po list`, or file.py:Class"
     parser.add_argument("--algo", help=text, **values)
@@ -300,7 +301,7 @@ def _add_setup(parser: argparse.ArgumentParser) -> None:
 
 
 _COMMON = (
-    *("algo", "env", "env_arg", "cost", "limit", "vary", "margin", "steps", "seed", "seeds", "workers"),
+    *("algo", "env", "env_arg", "cost", "limit", "margin", "steps", "seed", "seeds", "workers"),
     *("config", "out", "resume", "dry_run", "help", "help_all"),
 )
 

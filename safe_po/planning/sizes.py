@@ -59,14 +59,17 @@ def require_replay_memory(steps: int, numbers: int) -> None:
         )
 
 
-def off_policy_defaults(steps: int, batch_size: int | None, facts: EnvFacts) -> dict[str, Any]:
-    """The policy changes only between batches, so they are small."""
+def off_policy_defaults(
+    steps: int, batch_size: int | None, facts: EnvFacts, is_varied: bool
+) -> dict[str, Any]:
+    """The policy changes only between batches, so they are small. Each environment plays one plant."""
     batch_size = batch_size or min(
         max(steps // _OFF_POLICY_BATCHES, _FEWEST_OFF_POLICY, smallest_batch(facts)), MAX_BATCH
     )
     return {
         "batch_size": batch_size,
-        "num_envs": facts.num_envs or min(max(batch_size // (facts.horizon or batch_size), 1), _FEW_ENVS),
+        "num_envs": facts.num_envs
+        or min(max(batch_size // (facts.horizon or batch_size), 8 if is_varied else 1), _FEW_ENVS),
         "hidden": (128, 128),
         "squash": isinstance(facts.head, Continuous) and bool(facts.head.bounded.all()),
         "log_std": -0.7,

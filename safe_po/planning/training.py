@@ -90,7 +90,8 @@ def make_plan(
     if algo.is_off_policy and run.presets and env.task_name in PRESETS:  # they suit on-policy learners alone
         return make_plan(options | {"presets": False}, None, continued)
     if algo.is_off_policy:
-        resolver.add_defaults(off_policy_defaults(run.steps, batch_size, facts))
+        is_varied = bool(read_ranges(values.get("vary")))
+        resolver.add_defaults(off_policy_defaults(run.steps, batch_size, facts, is_varied))
     resolver.add_defaults(
         sized_defaults(run.steps, batch_size, facts, state.action_repeat, bool(env.task_name))
     )

@@ -89,13 +89,15 @@ class Scaler:
     def state_dict(self) -> dict[str, Any]:
         return {
             "policy": vars(self.policy),
-            "moments": vars(self.moments),
+            "moments": self.moments and vars(self.moments),
             "flags": [self.follows, self.is_blank],
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.policy, self.moments = Scaling(**state["policy"]), Moments(**state["moments"])
-        self.running, (self.follows, self.is_blank) = Scaling.of(self.moments), state["flags"]
+        self.policy, (self.follows, self.is_blank) = Scaling(**state["policy"]), state["flags"]
+        if state["moments"]:
+            self.moments = Moments(**state["moments"])
+            self.running = Scaling.of(self.moments)
 
 
 def absorb(layer: Layer, before: Scaling, after: Scaling) -> None:

@@ -29,6 +29,8 @@ class ReplayFile:
     def read(self, count: int) -> Appended:
         """The first `count` parts, which are those that the checkpoint counts."""
         parts = Appended()
+        if not count:
+            return parts
         try:
             with self._path.open("rb") as file:
                 for _ in range(count):

@@ -125,7 +125,7 @@ class PPOSauteSettings:
 class SACLagSettings:
     step: SACSettings = group(SACSettings())
     # The policy answers a multiplier within one batch, so a large proportional gain would throw it about.
-    target: MultiplierSettings = group(MultiplierSettings(kp=0.1, ki=0.05, max_multiplier=10.0))
+    target: MultiplierSettings = group(MultiplierSettings(kp=0.1, ki=0.05))
 
 
 CONTROLLER = "controller"  # in the place of the algorithm, in a controller's run

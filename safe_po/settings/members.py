@@ -48,7 +48,7 @@ def expanded(name: str, draft: Table, size: int | None) -> Iterator[tuple[str, T
         if len(values) != size:
             raise InputError(
                 f"The cost {name!r} {has}, and {len(values)} values of {key} were given. Give "
-                f"one{', or one for each' * bool(size)}."
+                f"one{', or one for each' * bool(size)}, with a point for decimals."
             )
     for index in (index for index in own if index >= (size or 0)):
         raise InputError(f"There is no cost {name}.{index}, since {name!r} {has}.")

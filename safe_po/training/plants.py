@@ -21,6 +21,7 @@ _CANDIDATES = 256
 _SHARPNESS = 4.0  # a plant that costs half of the worst one has e⁻² of its weight
 _MEMORY = 0.04  # the share of the run that the fit spans
 _RIDGE = 1.0  # in episodes
+_ENOUGH_PLANTS = 6  # in a batch, to set the weights' scale. With fewer, all that might be drawn set it
 _MOST_RISE = 1.5  # of the weighted mean, to reach the worst plant's
 
 
@@ -48,13 +49,7 @@ class PlantWeights:
         """Every other plant is drawn evenly, so that the policy learns the whole range."""
         points = evenly(len(self._ranges), count, rng)
         if self._enforced:
-            weights = self._weights(self._candidates)
-            # A limit that is far from binding has nothing to say of where to play.
-            need = np.clip(
-                self._levels(self._candidates).max(axis=0) / np.where(self._units, self._units, 1), 0.01, 1
-            )
-            chances = (weights / weights.sum(axis=0)) @ need**2
-            tight = self._candidates[rng.choice(len(chances), count, p=chances / chances.sum())]
+            tight = self._candidates[rng.choice(len(self._candidates), count, p=self._chances())]
             is_tight = only_tight | ((np.arange(count) + rng.integers(2)) % 2 == 1)
             points[is_tight] = tight[is_tight]
         return points
@@ -65,13 +60,16 @@ class PlantWeights:
         kept, features = max(1 - played.steps / self._steps / _MEMORY, 0.5), _features(points)
         self.gram = kept * self.gram + features.T @ features
         self.moments = kept * self.moments + features.T @ totals
-        weights, levels = self._weights(points), self._levels(points)
-        mean, worst = (
-            (weights * levels).sum(axis=0) / weights.sum(axis=0),
-            self._levels(self._candidates).max(axis=0),
-        )
+        if not self._enforced:
+            return played
+        shares = np.full(len(points), 1 / len(points))
+        if len(np.unique(points, axis=0)) < _ENOUGH_PLANTS:
+            points, shares = self._candidates, (self._chances() + 1 / len(self._candidates)) / 2
+        weights = self._weights(points)
+        mean = shares @ (weights * self._levels(points)) / (shares @ weights)
+        worst = self._levels(self._candidates).max(axis=0)
         rise = np.clip(np.divide(worst, mean, out=np.ones_like(mean), where=mean > 0), 1, _MOST_RISE)
-        self.scales = rise / weights.mean(axis=0)
+        self.scales = rise / (shares @ weights)
         return self.again(played)
 
     def again(self, played: Rollout) -> Rollout:
@@ -99,6 +97,13 @@ class PlantWeights:
         of_episodes = points[played.owners]
         obs = np.hstack((played.obs, of_episodes.repeat(played.lengths, axis=0)))
         return replace(played, obs=obs, final_obs=np.hstack((played.final_obs, of_episodes)))
+
+    def _chances(self) -> Array:
+        """Of each candidate, as a tight plant. A limit that is far from binding has little say in that."""
+        weights, worst = self._weights(self._candidates), self._levels(self._candidates).max(axis=0)
+        need = np.clip(worst / np.where(self._units, self._units, 1), 0.01, 1)
+        chances = (weights / weights.sum(axis=0)) @ need**2
+        return np.asarray(chances / chances.sum())
 
     def _levels(self, points: Array) -> Array:
         """The fitted mean of each cost, [points, K]."""

@@ -17,7 +17,7 @@ _MEMORY = 0.04  # the share of an attempt over which its return is averaged
 _BRANCH_BY = 0.5  # after this, a policy has too little noise to learn anything new
 _CLEAR_GAIN = 10  # standard errors of a batch's return
 _LOST = {True: 0.5, False: 0.9}  # the share of its gain that is a collapse, by whether its peak was inside
-_FAULTS = {
+FAULTS = {
     "history": "Dropped, since its first batch showed that the observation needs a history.",
     "collapse": "Dropped, since its return collapsed. The next attempt branches from before that.",
     "failure": "Dropped, since its deterministic policy made the environment fail.",
@@ -94,7 +94,7 @@ class Record:
         if self is shipped:
             return "It ships, as the best that was validated." if self.validation else "It ships."
         if self.fault:
-            return _FAULTS[self.fault]
+            return FAULTS[self.fault]
         if heirs:
             return f"Kept: attempt {heirs[0]} goes on from it."
         if not self.validation:

@@ -42,7 +42,10 @@ class Supervisor:
         """For a run with a range of plants, each request is played on those that its learner asks for."""
 
         def varied(request: Request) -> Rollout:
-            learner = self.loop.learner
+            learner, steps = self.loop.learner, request.quota * request.num_envs
+            if self.plan.is_off_policy and request.is_training and request.typical_length:
+                count = min(max(int(steps / request.typical_length), 1), request.num_envs)
+                request = replace(request, num_envs=count, quota=steps / count)  # its batches must stay small
             spread = sensor_spread(learner.scaler.running, self.plan.problem.facts.observations)
             return learner.stateful["plants"].play(request, collect, spread)
 

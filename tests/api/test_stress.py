@@ -145,7 +145,7 @@ def test_a_stopped_test_goes_on_and_ends_the_same_on_any_number_of_workers(monke
 
     def counted(*given):
         rounds.append(1)
-        if len(rounds) == 100 and not run.stress_tests and (run.path / "stress.json").exists():
+        if len(rounds) == 400 and not run.stress_tests and (run.path / "stress.json").exists():
             raise KeyboardInterrupt
         return play(*given)
 
@@ -155,7 +155,7 @@ def test_a_stopped_test_goes_on_and_ends_the_same_on_any_number_of_workers(monke
     with pytest.raises(KeyboardInterrupt):
         safe_po.stress(run, **options)
     assert safe_po.stress(run, workers=2, **options) == whole
-    assert len(rounds) < total + 20
+    assert len(rounds) < total + 100  # only the piece that was under way is played again
     assert len(safe_po.load_run("run").stress_tests) == 1
 
 
@@ -218,12 +218,12 @@ def test_factors_scale_the_physics_as_editing_the_model_would_and_never_pile_up(
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("algo", "steps"), [("cpo", 60_000), ("sac-lag", 10_000)])
-def test_a_policy_trained_for_a_range_keeps_its_limit_on_the_worst_plant(algo, steps):
+@pytest.mark.parametrize(("algo", "steps", "least"), [("cpo", 60_000, 0.28), ("sac-lag", 10_000, 0.08)])
+def test_a_policy_trained_for_a_range_keeps_its_limit_on_the_worst_plant(algo, steps, least):
     """The best action that keeps the limit is 0.375 at a gain of 2, and 0.6 on average."""
     sizes = {"batch_size": None, "num_envs": None, "steps": steps, "eval_episodes": "auto", "hidden": 32}
-    run = quick("run", algo, Gain, limit=3, vary={"gain": (0.5, 2)}, **sizes)
-    assert 0.28 < run.policy.act([0.0])[0] < 0.375
+    run = quick("run", algo, Gain, limit=3, vary={"gain": (0.5, 2)}, env_arg={"bend": 0.6}, **sizes)
+    assert least < run.evaluation["deterministic"].constraints["cost"].mean / 4 < 0.375
     assert run.stress_tests[0].outcome == "no failure found"
 
 

@@ -98,7 +98,7 @@ def test_stdout_is_json_even_if_a_cost_prints(workers, capfd):
         (cost("raises"), ["'raises'", "LinAlgError", "in raises, ", "toys.py, line "]),
         (cost("not_a_number"), ["'not_a_number'", "NaN", "step 10", "of environment "]),
         (cost("nothing"), ["'nothing'", "gave None", "one finite number"]),
-        (cost("array"), ["'array'", "an array of shape (3,)"]),
+        (cost("array"), ["'array'", "an array of shape (4,)", "3 finite numbers"]),
         (["--cost", "broken.py:f", "--limit", "f=1"], ["SyntaxError", "broken.py, line 2"]),
     ],
 )

@@ -29,6 +29,7 @@ def test_a_step_holds_what_the_contract_says(env):
         return 0
 
     rollout, _ = costs_of(record, env=env, num_envs=1, quota=300, max_episode_steps=25, log_std=0)
+    del steps[0]  # the trial that finds the cost's size
     assert [step.t for step in steps] == rollout.t.tolist()
     assert [step.reward for step in steps] == rollout.signals[:, 0].tolist()
     assert np.array_equal([step.obs for step in steps], rollout.obs)

@@ -21,6 +21,12 @@ from toys import Delayed, Reach, Scripted
 SMALL = {"limit": 25, "steps": 60_000, "batch_size": 1000, "hidden": 16, "num_envs": 16, "eval_episodes": 64}
 
 
+@pytest.fixture(autouse=True)
+def _many_steps(monkeypatch):
+    """These runs are short so that they are quick. test_off_policy.py has `auto` on few steps."""
+    monkeypatch.setattr("safe_po.planning.training.suits_off_policy", lambda steps, facts: False)
+
+
 @pytest.fixture
 def short_race(monkeypatch):
     monkeypatch.setattr(auto, "_FEWEST_STEPS", 8000)
