@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from safe_po.api.stress import stress
     from safe_po.api.train import resume, train
     from safe_po.api.video import record_video
-    from safe_po.environments.batch_costs import batch_cost
+    from safe_po.environments.batch_costs import batch_cost, simulator_cost
     from safe_po.policies.categorical import CategoricalPolicy
     from safe_po.policies.gaussian import GaussianPolicy
     from safe_po.policies.policy import Episode, Policy
@@ -74,6 +74,7 @@ __all__ = [
     "load_run",
     "record_video",
     "resume",
+    "simulator_cost",
     "solve",
     "stress",
     "sweep",
@@ -83,7 +84,7 @@ __all__ = [
 # Imported on first use, so that `--help` and the workers start without the heavy libraries.
 _HOMES = {
     "safe_po.system.errors": ("InputError", "SafePOError", "SafePOWarning"),
-    "safe_po.environments.batch_costs": ("batch_cost",),
+    "safe_po.environments.batch_costs": ("batch_cost", "simulator_cost"),
     "safe_po.api.check": ("Check", "check"),
     "safe_po.api.evaluate": ("evaluate",),
     "safe_po.policies.categorical": ("CategoricalPolicy",),

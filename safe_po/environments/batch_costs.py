@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterator, Mapping
-from functools import partial
+from functools import partial, wraps
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from safe_po.system.errors import InputError
 from safe_po_envs.batch import Outcome
 from safe_po_envs.step import Step
 
-_MARK = "_safe_po_batch_cost"
+_MARK, _READER = "_safe_po_batch_cost", "_safe_po_read_simulator"
 
 
 def batch_cost(function: Callable[[Step], Any]) -> Callable[[Step], Any]:
@@ -26,6 +26,26 @@ def batch_cost(function: Callable[[Step], Any]) -> Callable[[Step], Any]:
     marked = function if inspect.isfunction(function) else partial(function)
     setattr(marked, _MARK, True)
     return marked
+
+
+def simulator_cost(function: Callable[[Any], Any]) -> Callable[[Step], Any]:
+    """Make a cost of a function that takes a batched simulator, and gives each environment's cost.
+
+    It is called after each step, before any reset. Its result stays on the simulator's device.
+    """
+    if not callable(function):
+        raise InputError(f"simulator_cost takes a function of the simulator, not {function!r}.")
+
+    @wraps(function)
+    def cost(step: Step) -> Any:
+        raise InputError("It is a simulator_cost, which needs a batched simulator.")
+
+    setattr(cost, _READER, function)
+    return cost
+
+
+def simulator_reader(function: Any) -> Callable[[Any], Any] | None:
+    return getattr(function, _READER, None)
 
 
 def is_batch_cost(function: Any) -> bool:

@@ -13,6 +13,8 @@ import numpy as np
 from safe_po.environments import copying, faults
 from safe_po.environments.action_filter import ActionFilter
 from safe_po.environments.costs import CostMeter
+from safe_po.environments.simulators.envs import SimulatorEnvs
+from safe_po.environments.simulators.last_step_costs import SimulatorCosts
 from safe_po.environments.spaces import observation_layout
 from safe_po.environments.spec import EnvSpec
 from safe_po.settings.constraints import CostSpec
@@ -26,7 +28,7 @@ def function_sizes(env: EnvSpec, envs: Envs, functions: Sequence[Any], in_worker
 
     If they are to run `in_workers`, they are tried in one too, so that a crash cannot end this process.
     """
-    if hasattr(envs, "simulator"):
+    if isinstance(envs, SimulatorEnvs):
         return _sizes(env, envs, functions)
     if not in_workers or current_process().daemon:
         return _opened_sizes(env, functions)
@@ -63,10 +65,12 @@ def _sizes(env: EnvSpec, envs: Envs, functions: Sequence[Any]) -> list[int | Non
     outcome = envs.step(rows, actions := guard.idle(rows, obs))
     for function in functions:
         spec = CostSpec(name="", cost=function, limit=None, discount=1, worst=None, gamma=1, gae_lambda=1)
-        meter = CostMeter(
-            [spec], observation_layout(envs.observation_space), envs.physics, numbers, probed=False
-        )
+        if isinstance(envs, SimulatorEnvs):
+            meter: CostMeter = SimulatorCosts([spec], envs, probed=False)
+        else:
+            layout = observation_layout(envs.observation_space)
+            meter = CostMeter([spec], layout, envs.physics, numbers, probed=False)
         with suppress(SafePOError):
-            meter.measure(rows, 0 * rows, obs, actions, outcome, outcome.truncated)
+            CostMeter.measure(meter, rows, 0 * rows, obs, actions, outcome, outcome.truncated)
         sizes.append(meter.unexpected_size)
     return sizes

@@ -68,6 +68,7 @@ class CostMeter:
             for column, spec in firsts.items()
             if info_key(spec) is None
         }
+        self.readers: dict[int, Callable[[Any], Any]] = {}  # the functions that take a simulator itself
         self.unexpected_size: int | None = None  # of an array that was given in the place of a number
         self._of_batches = [column for column, each in self._functions.items() if is_batch_cost(each)]
         self.functions = list(self._functions.values())
@@ -228,12 +229,16 @@ class CostMeter:
         # Each has a row, so that a simulator's own arrays line up. One out of play gets another's.
         rows, what = np.zeros(len(self._numbers), int), f"The cost {self._names[column]!r}"
         rows[active] = np.arange(len(active))
+        step = (
+            None
+            if column in self.readers
+            else batch_step(self._layout, rows, fields, outcome, self._batch_state)
+        )
         try:
-            given = self._functions[column](
-                batch_step(self._layout, rows, fields, outcome, self._batch_state)
-            )
+            given = self._functions[column](step)
         except (Exception, SystemExit) as error:
-            raise user_code_error(what, error, "A cost takes one argument, the step") from error
+            remedy = f"A cost takes one argument, the {'step' if step else 'simulator'}"
+            raise user_code_error(what, error, remedy) from error
         span, shape = self._spans[column], tuple(getattr(given, "shape", ()))
         self.unexpected_size = (
             math.prod(shape[1:]) if shape[:1] == rows.shape and math.prod(shape[1:]) > 1 else None

@@ -11,12 +11,17 @@ from safe_po.system.errors import InputError
 from safe_po_envs.step import as_number, describe
 
 FINAL_OBS = ("final_obs", "final_observation", "terminal_observation")
-_FINAL_INFO = "final_info"
+FINAL_INFO = "final_info"
 
 
 def host(value: Any) -> Array:
     """From an array of NumPy's, torch's or JAX's, on any device."""
     return np.asarray(value.detach().cpu() if hasattr(value, "detach") else value)
+
+
+def as_array(value: Any) -> Any:
+    """An array of any library stays where it is."""
+    return value if hasattr(value, "__dlpack__") else host(value)
 
 
 def wrong_length(what: str, value: Any, count: int) -> InputError:
@@ -59,7 +64,7 @@ class Infos(Mapping[str, Array]):
         if not (isinstance(info, Mapping) or (is_listed(info) and len(info) == count)):
             raise wrong_length("info", info, count)
         self._info, self._count, self._rows, self._ended = info, count, rows, ended
-        self._final = info.get(_FINAL_INFO) if isinstance(info, Mapping) and ended.any() else None
+        self._final = info.get(FINAL_INFO) if isinstance(info, Mapping) and ended.any() else None
 
     def dicts(self) -> list[dict[str, Any]]:
         latest = _split(self._info, self._count)
@@ -67,7 +72,7 @@ class Infos(Mapping[str, Array]):
         merged = []
         for row in self._rows.tolist():
             info = dict(latest[row])
-            final = (finals[row] or info.get(_FINAL_INFO)) if self._ended[row] else None
+            final = (finals[row] or info.get(FINAL_INFO)) if self._ended[row] else None
             if self._may_be_of_all and not self._ended[row]:
                 final = {
                     key: value
@@ -100,6 +105,10 @@ class Infos(Mapping[str, Array]):
     def __len__(self) -> int:
         return sum(1 for _ in self)
 
+    def __bool__(self) -> bool:
+        """Whether its arrays are all that the info holds for each environment."""
+        return isinstance(self._info, Mapping)
+
     @property
     def _may_be_of_all(self) -> bool:
         """Some put every row's info in the final one, and leave the reset's in its place."""
@@ -126,6 +135,8 @@ def total_of(result: Any, key: str, count: int) -> float | None:
     info = result[-1] if isinstance(result, tuple) else None
     if not (isinstance(info, Mapping) or is_listed(info)):
         return None
+    if isinstance(info, Mapping) and f"_{key}" not in info and hasattr(info.get(key), "nansum"):
+        return info[key].nansum()  # a tensor, which stays on its device until it is needed
     values, present = _column(info, key, count)
     return float(np.nansum(values[present])) if present.any() else None
 
@@ -133,7 +144,7 @@ def total_of(result: Any, key: str, count: int) -> float | None:
 def _keys(info: Mapping[Any, Any]) -> list[Any]:
     """Without Gymnasium's masks, and what it adds at an episode's end."""
     masks = {f"_{key}" for key in info}
-    return [key for key in info if key not in masks and key not in (*FINAL_OBS, _FINAL_INFO)]
+    return [key for key in info if key not in masks and key not in (*FINAL_OBS, FINAL_INFO)]
 
 
 def _is_per_env(value: Any, count: int) -> bool:

@@ -71,6 +71,7 @@ class EnvFacts:
     has_masks: bool = False  # that are obeyed
     kind: str = "a single environment"
     resets: str = _RESETS[AutoresetMode.DISABLED]
+    device: str | None = None  # of a simulator that gives torch's tensors
     has_members: bool = False  # a simulator that steps single environments, and so pays for each
     has_counters: bool = False  # that go on rising from one episode to the next
     may_drift: bool = False  # it could change during training in a way that the check cannot foresee
@@ -223,6 +224,7 @@ def _try_simulator(
         is_horizon_a_guess=not (envs.horizon or simulator.time_limit()),
         kind=f"{simulator.kind}, with {envs.count:,} environments",
         resets=resets,
+        device=simulator.device if simulator.gives_tensors else None,
         has_members=simulator.members.exist,
         has_counters=bool(trial.counters) or not simulator.can_reset,
         may_drift=not simulator.declares_curriculum,

@@ -115,7 +115,7 @@ class CostAudit:
         """Of the steps since the last call."""
         for wrapper, outer, inner in zip(self._layers, self._recorders, self._recorders[1:], strict=False):
             for column, key in enumerate(self._keys if len(inner.costs) > len(outer.costs) > 0 else ()):
-                given, taken = ([costs[column] for costs in each.costs] for each in (outer, inner))
+                given, taken = ([float(costs[column]) for costs in each.costs] for each in (outer, inner))
                 is_of_one = given[-1] == taken[-1] or given[0] == taken[0]
                 if is_of_one and sum(taken) - sum(given) > 1e-6 * abs(sum(taken)):
                     self.clear()

@@ -86,6 +86,9 @@ def make_plan(
         facts, costs = probe(
             env, resolver.build(LearningSettings).num_envs, costs_for, in_workers=run.workers != 1
         )
+    if facts.device:
+        resolver.add_defaults({"device": facts.device})
+        run = resolver.build(RunSettings)
     algo = resolver.settle_kind(algo, suits_off_policy(run.steps, facts) and not run.textbook)
     if algo.is_off_policy and run.presets and env.task_name in PRESETS:  # they suit on-policy learners alone
         return make_plan(options | {"presets": False}, None, continued)

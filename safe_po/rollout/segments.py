@@ -1,6 +1,7 @@
 """Fixed-length rollouts, for a simulator too large to play whole episodes: they hold segments of episodes."""
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -9,11 +10,16 @@ import numpy as np
 
 from safe_po.environments import faults
 from safe_po.environments.problem import Problem
+from safe_po.environments.simulators.envs import SimulatorEnvs
+from safe_po.environments.simulators.last_step_costs import SimulatorCosts
 from safe_po.ops import Array
+from safe_po.policies.heads import Continuous
+from safe_po.policies.layout import Numbers
 from safe_po.rollout.collector import Collector, Spans, Steps, in_order, joined
 from safe_po.rollout.observation_state import ObservationState
 from safe_po.rollout.request import Request
 from safe_po.rollout.rollout import Episodes, Rollout
+from safe_po.settings.environment import split_metric
 from safe_po_envs.batch import Envs
 
 
@@ -71,6 +77,7 @@ class SegmentCollector(Collector):
         self._discounts = [cost.discount for cost in problem.costs]
         self._totals = np.zeros((len(numbers), 1 + 2 * len(problem.costs)))  # of each open episode
         self._paused: tuple[ObservationState, list[Steps]] | None = None
+        self._undo = ExitStack()  # of what a player has done to the simulator
 
     @faults.watching_mujoco()
     def collect(self, request: Request, watch: Any = None) -> Rollout:
@@ -79,9 +86,10 @@ class SegmentCollector(Collector):
             return super().collect(request, watch)
         observed, earlier = paused or (self._begin(request), [])
         quota = max(request.quota, repeat)
-        steps, spans, first_t = self._play(
-            request, observed, np.inf, lambda taken: taken.mean() >= quota, watch
-        )
+        with self._undo:
+            steps, spans, first_t = self._play(
+                request, observed, np.inf, lambda taken: taken.mean() >= quota, watch
+            )
         # An action that is still held waits with its steps for the next rollout, so no decision is split.
         whole, held = _split_off(joined(earlier + steps), waiting := self._t % repeat)
         lengths = self._t - waiting - first_t
@@ -102,6 +110,33 @@ class SegmentCollector(Collector):
         )
         self._paused = observed, [held]
         return self._with_totals(*in_order(whole, spans, self._numbers))
+
+    def _player(self, request: Request, observed: ObservationState) -> Any:
+        player, envs, costs = super()._player(request, observed), self.envs, self._costs
+        if not (
+            isinstance(envs, SimulatorEnvs) and isinstance(costs, SimulatorCosts) and envs.simulator.device
+        ):
+            return player
+        from safe_po.rollout import on_device  # only now, since it imports torch
+
+        player = on_device.with_network_on(player, envs.simulator.device)
+        problem, actor = self._problem, player.actor
+        needs_the_host = (  # between one step and the next
+            len(costs.readers) < len(costs.functions)
+            or not isinstance(actor.network, on_device.DeviceLayers)
+            or not (isinstance(actor.head, Continuous) and isinstance(actor.observations, Numbers))
+            or any((actor.memory.is_needed, request.expert, self._guard.shield, envs.horizon))
+            or envs.simulator.members.exist
+        )
+        if needs_the_host or not request.is_training:
+            return player
+        keys = [
+            *filter(None, self._keys),
+            *(split_metric(each)[1] for each in problem.metrics),
+            *problem.critic_info,
+        ]
+        readers = list(costs.readers.values())
+        return on_device.AheadPlayer(player, envs, readers, keys, max(request.quota, 1), self._undo)
 
     def _with_totals(self, played: Rollout, spans: Spans) -> Segments:
         owners, first_t, ended = spans.owners, spans.first_t, spans.ended

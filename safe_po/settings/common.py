@@ -60,7 +60,7 @@ class RunSettings:
     steps: Count = setting(1_000_000, "environment steps to train for")
     seed: Seed = setting(0, "decides every random number")
     workers: Count | None = setting(None, "rollout processes; never changes results (default: one per core)")
-    device: str = setting("cpu", "the learner's torch device; rollouts stay on the CPU")
+    device: str = setting("cpu", "the learner's torch device; by default that of a simulator's tensors")
     textbook: bool = setting(False, "turn off every departure from the algorithm's paper")
     presets: bool = setting(True, "take a built-in task's preset")
     eval_episodes: Episodes = setting(

@@ -19,6 +19,8 @@ from safe_po.ops import Array
 from safe_po.settings.common import MAX_SIMULATOR_ENVS
 from safe_po.system.errors import InputError
 
+_CPU, _CUDA = 1, 2  # as DLPack numbers them
+
 Result = tuple[Any, Any, Any, Any, Any]  # observations, rewards, terminated, truncated and info
 
 
@@ -60,7 +62,8 @@ class Simulator:
         self.doubts: Doubts = {}
         self.members = Members.of(self.layers[-1], undo, self.doubts)
         self.is_learning = np.zeros(self.count, bool)  # whose episodes may move a curriculum
-        self._device: Any = None  # set if it speaks in torch's tensors
+        self.device: str | None = None  # by torch's name, if it gives arrays of torch's or JAX's
+        self._example: Any = None  # of those arrays
         # Gymnasium's TimeLimit counts for the whole batch, so the caller keeps that limit in its place.
         limiters = [each for each in self.layers if isinstance(each, gymnasium.wrappers.TimeLimit)]
         self.imposed_limit = min((each._max_episode_steps for each in limiters), default=None)
@@ -99,8 +102,15 @@ class Simulator:
 
     def clock(self) -> Array | None:
         """The steps that each environment has taken in its episode, if the simulator shows them."""
-        elapsed = self.find("episode_length_buf")
+        elapsed = self.elapsed()
         return None if elapsed is None else per_env("episode_length_buf", elapsed, self.count)
+
+    def elapsed(self) -> Any:
+        return self.find("episode_length_buf")
+
+    def read(self, reader: Callable[[Any], Any]) -> Any:
+        """Give a `simulator_cost` the library's own environment."""
+        return reader(getattr(self.layers[-1], "unwrapped", self.layers[-1]))
 
     def time_limit(self) -> int | None:
         """The limit that the simulator declares and keeps itself, if any."""
@@ -126,11 +136,20 @@ class Simulator:
         first = obs
         while isinstance(first, Mapping):
             first = next(iter(first.values()), None)
-        self._device = first.device if hasattr(first, "detach") else None
+        if hasattr(first, "__dlpack_device__") and not isinstance(first, np.ndarray):
+            self._example, (kind, number) = first, first.__dlpack_device__()
+            self.device = {_CPU: "cpu", _CUDA: f"cuda:{number}"}.get(kind)
         return obs
 
-    def _sent(self, array: Array) -> Any:
-        return array if self._device is None else tensor(array, self._device)
+    @property
+    def gives_tensors(self) -> bool:
+        return hasattr(self._example, "detach")
+
+    def _sent(self, array: Any) -> Any:
+        """From an array of NumPy's, or from a tensor that is on its device already."""
+        if isinstance(array, np.ndarray):
+            return tensor(array, self._example.device) if self.gives_tensors else array
+        return array if self.gives_tensors else self._example.__array_namespace__().from_dlpack(array)
 
 
 def policy_group(groups: Any) -> Any:

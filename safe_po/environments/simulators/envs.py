@@ -111,6 +111,11 @@ class SimulatorEnvs:
         rows = (each[indices] for each in (obs, reward, terminated, truncated, diverged))
         return Outcome(*rows, infos, infos.dicts)  # type: ignore[arg-type, call-arg]
 
+    def present(self) -> tuple[Array, Array]:
+        """Every environment's observation before the next step, and whether it is in play."""
+        self._reset_ended()
+        return self._obs, self._in_play
+
     def idle_actions(self, indices: Array) -> Array:
         return self.idle(indices, self._obs[indices]) if self.idle else self._neutral[indices]
 

@@ -11,6 +11,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 
 from safe_po.environments import doubts
+from safe_po.environments.batch_costs import simulator_reader
 from safe_po.environments.costs import CostMeter
 from safe_po.environments.inspection import are_equal, is_array, parts_of
 from safe_po.environments.simulators.envs import SimulatorEnvs
@@ -27,10 +28,17 @@ from safe_po_envs.step import Step
 class SimulatorCosts(CostMeter):
     """A function that can reach the simulator is called before the reset, where the library has a hook."""
 
-    def __init__(self, specs: Sequence[CostSpec], envs: SimulatorEnvs) -> None:
-        super().__init__(specs, observation_layout(envs.observation_space), envs.physics, range(envs.count))
+    def __init__(self, specs: Sequence[CostSpec], envs: SimulatorEnvs, probed: bool = True) -> None:
+        layout = observation_layout(envs.observation_space)
+        super().__init__(specs, layout, envs.physics, range(envs.count), probed)
         self._envs, self._simulator, self._own = envs, envs.simulator, dict(self._functions)
         self._functions = {column: partial(self._watched, column) for column in self._own}
+        for column, function in self._own.items():
+            # A ready cost reads each member's physics where there is some.
+            has_physics = not isinstance(function, FunctionType) and envs.physics(0)[0] is not None
+            if (reader := simulator_reader(function)) and not has_physics:
+                self.readers[column], self._functions[column] = reader, partial(self._read_simulator, reader)
+                self._of_batches.append(column)
         self._read_at_ends: dict[int, dict[str, Any]] = {column: {} for column in self._own}
         self._early: list[tuple[Array, Outcome, Array]] = []  # what was measured at the hook in this step
         self._has_terminated, self._costs_at_ends = False, np.zeros(len(specs), bool)
@@ -81,6 +89,9 @@ class SimulatorCosts(CostMeter):
             elif not is_lasting:
                 self._simulator.doubts.pop(f"{doubt.__name__} {name}", None)
 
+    def _read_simulator(self, reader: Callable[[Any], Any], step: None) -> Any:
+        return self._simulator.read(reader)
+
     def _watched(self, column: int, step: Step) -> Any:
         """Call a function, and note which fields it reads at an episode's last step."""
         if np.any(step.terminated) or np.any(step.truncated) or self._is_trying:
@@ -119,7 +130,7 @@ class SimulatorCosts(CostMeter):
         return [
             column
             for column, function in self._own.items()
-            if any(id(_owner(part.value)) in own for part in parts_of([function]))
+            if column in self.readers or any(id(_owner(part.value)) in own for part in parts_of([function]))
         ]
 
     def _added_late(self) -> list[int]:

@@ -12,7 +12,7 @@ from gymnasium.spaces import Box, Dict
 from gymnasium.vector import AutoresetMode
 
 from safe_po.environments import stack
-from safe_po.environments.infos import host, per_env
+from safe_po.environments.infos import as_array, host, per_env
 from safe_po.environments.inspection import are_equal
 from safe_po.environments.simulators.base import Result, Simulator, find, values_of
 from safe_po.environments.simulators.reset_hook import hook_resets
@@ -71,15 +71,18 @@ class RslRl(Simulator):
         result = values_of(call("step", self.env.step, self._sent(actions)), (4, 5), form)
         if len(result) == 5:
             # rsl_rl 1 has the critic's observations second, and the rewards third.
-            second, third = map(host, result[1:3])
-            if isinstance(self.env, gymnasium.Env) or third.dtype.kind != "f" or second.shape == third.shape:
+            second, third = map(as_array, result[1:3])
+            is_third_a_flag = "float" not in str(third.dtype) or second.shape == third.shape
+            if isinstance(self.env, gymnasium.Env) or is_third_a_flag:
                 return result
         rewards, done, extras = result[-3:]
-        done = per_env("dones", done, self.count) > 0
-        is_cut = (
-            per_env("extras['time_outs']", extras["time_outs"], self.count) if "time_outs" in extras else 0
-        )
-        return result[0], rewards, done & (is_cut == 0), done & (is_cut != 0), extras
+        cut = extras["time_outs"] if "time_outs" in extras else as_array(done) * 0
+        are_alike = type(done) is type(cut) and hasattr(done, "__dlpack__")
+        if not (
+            are_alike and done.shape == cut.shape == (self.count,)
+        ):  # otherwise they stay on their device
+            done, cut = per_env("dones", done, self.count), per_env("extras['time_outs']", cut, self.count)
+        return result[0], rewards, (done > 0) & (cut == 0), (done > 0) & (cut != 0), extras
 
     def policy_part(self, obs: Any) -> Any:
         if self._groups and isinstance(obs, Mapping) and all(name in obs.keys() for name in self._groups):  # noqa: SIM118
