@@ -26,6 +26,7 @@ BENCHMARKS = {
     "long-runs": "checkpoints, a sweep's idle cores, and growing memory",
     "report": "time and memory of large reports",
     "peers": "speed and a race beside MASA-Safe-RL and OmniSafe",
+    "rsl-rl-peer": "ppo-lag beside rsl_rl's PPO, on the CPU or a GPU",
     "cost-gradient": "the estimated cost gradient against the exact one",
     "kills": "runs that are killed at random, then resumed",
     "velocity-tasks": "our velocity tasks against Safety-Gymnasium's",

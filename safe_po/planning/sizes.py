@@ -7,13 +7,15 @@ from typing import Any
 from safe_po.environments.probe import EnvFacts
 from safe_po.policies.heads import Continuous
 from safe_po.settings.common import MAX_BATCH, MAX_SEPARATE_ENVS
+from safe_po.settings.groups import SACSettings
 from safe_po.system.errors import InputError, SafePOWarning
 from safe_po.system.processes import free_memory
 
 _FEW_ENVS = 16
 _EPISODES_EACH = 4
-_FEWEST_STEPS_EACH = 8
-_UPDATES = 60
+_FEWEST_STEPS_EACH, _MOST_STEPS_EACH = 8, 24
+_UPDATES, _UPDATES_OF_A_SIMULATOR = 60, 1000
+_SMALLEST_MINIBATCH, _MINIBATCHES = 512, 8
 MAX_REPLAY_BYTES = 16_000_000_000
 _FEW_STEPS, _MOST_TIMES = 100_000, 3  # for each dimension of the action, up to so many
 _OFF_POLICY_BATCHES, _FEWEST_OFF_POLICY = 200, 100
@@ -27,12 +29,16 @@ def sized_defaults(
 ) -> dict[str, Any]:
     """The defaults that follow the size of the run and of the robot. None follows the machine."""
     # Large batches are the quickest per step, but a short run needs enough updates.
-    least = _FEWEST_STEPS_EACH * repeat * (facts.num_envs or 0)
+    width = repeat * (facts.num_envs or 0)
+    least = min(max(steps // _UPDATES_OF_A_SIMULATOR, _FEWEST_STEPS_EACH * width), _MOST_STEPS_EACH * width)
     batch_size = batch_size or min(max(min(max(steps // _UPDATES, 2000), 16_000 * repeat), least), MAX_BATCH)
     episodes = batch_size // (facts.horizon or 1000)
     # A built-in task steps all its environments in one call, so short episodes are quickest with many.
     many = min(episodes // (_EPISODES_EACH * repeat), MAX_SEPARATE_ENVS) * is_ours
-    return {
+    # A GPU takes as long over a small minibatch as over a large one.
+    minibatch = max(steps_drawn(batch_size // repeat, facts) // _MINIBATCHES, _SMALLEST_MINIBATCH)
+    is_large = (facts.num_envs or 0) > MAX_SEPARATE_ENVS
+    return dict.fromkeys(("minibatch", "critic_minibatch") * is_large, minibatch) | {
         "batch_size": batch_size,
         "num_envs": facts.num_envs or max(min(max(episodes, 8), _FEW_ENVS), many),
         "max_kl": round(0.03 * facts.head.dimensions**0.7, 3),  # KL is a sum over action dimensions
@@ -75,6 +81,7 @@ def off_policy_defaults(
         "log_std": -0.7,
         "final_log_std": -3.0,
         "critic_lr": 1e-3,
+        "minibatch": SACSettings.minibatch,
     }
 
 

@@ -91,7 +91,7 @@ def make_plan(
         run = resolver.build(RunSettings)
     algo = resolver.settle_kind(algo, suits_off_policy(run.steps, facts) and not run.textbook)
     if algo.is_off_policy and run.presets and env.task_name in PRESETS:  # they suit on-policy learners alone
-        return make_plan(options | {"presets": False}, None, continued)
+        return make_plan(options | {"presets": False}, None, continued, file)
     if algo.is_off_policy:
         is_varied = bool(read_ranges(values.get("vary")))
         resolver.add_defaults(off_policy_defaults(run.steps, batch_size, facts, is_varied))

@@ -53,8 +53,9 @@ class ReplayBuffer:
                 parts.append(segments.pick(chosen := _chosen(segments, wanted, rng)))
                 played.append(then[chosen.repeat(segments.lengths)])
                 wanted = left
-        drawn = Segments.join(parts)
-        return drawn, np.exp(np.minimum(log_probs(drawn) - np.concatenate(played), np.log(_LARGEST_RATIO)))
+        now = [played[0], log_probs(Segments.join(parts[1:]))] if parts[1:] else played
+        changes = np.concatenate(now) - np.concatenate(played)
+        return Segments.join(parts), np.exp(np.minimum(changes, np.log(_LARGEST_RATIO)))
 
     def corrected(self, batch: Batch, ratios: Array) -> Batch:
         """A draw's batch, as if the present policy had played whole episodes."""
