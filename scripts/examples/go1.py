@@ -1,7 +1,7 @@
 """Train mjlab's Go1 to follow a velocity command, with limits in the place of its penalties, and export it.
 
-It needs mjlab and the extra `onnx`. Learning a gait takes a GPU. On a CPU, `--num-envs 32 --steps 2e4` shows
-that the program runs.
+It needs mjlab and the extra `onnx`. Learning a gait takes a GPU. To see on a CPU that the program runs, give
+`--num-envs 8 --steps 300 --seconds 0.2 --eval-episodes 2`.
 """
 
 import argparse
@@ -35,13 +35,17 @@ def main() -> None:
     parser.add_argument("--out", default="runs/go1")
     given = parser.parse_args()
     steps = 50 * given.seconds
-    limits = [  # each counts an episode's steps that are over a threshold; the most important comes first
+
+    def share_of_steps(name: str, cost: Any, share: float) -> Constraint:
+        return Constraint(name, cost=cost, limit=share * steps, worst=steps)
+
+    limits = [  # the most important comes first
         Constraint("fall", cost=robot_costs.fall, limit=0, chance=0.05),
-        Constraint("torque", cost=robot_costs.joint_torque, limit=0.01 * steps),
-        Constraint("speed", cost=robot_costs.joint_speed, limit=0.01 * steps),
-        Constraint("position", cost=robot_costs.joint_position, limit=0.01 * steps),
-        Constraint("action_rate", cost=robot_costs.action_rate, limit=0.05 * steps),
-        Constraint("contact", cost=robot_costs.contact_force, limit=0.01 * steps),
+        share_of_steps("torque", robot_costs.joint_torque, 0.01),
+        share_of_steps("speed", robot_costs.joint_speed, 0.01),
+        share_of_steps("position", robot_costs.joint_position, 0.01),
+        share_of_steps("action_rate", robot_costs.action_rate, 0.05),
+        share_of_steps("contact", robot_costs.contact_force, 0.01),
     ]
     run = safe_po.train(
         "ppo-lag",

@@ -1,6 +1,8 @@
 """mjlab's real Go1 task on the CPU, and our own tasks on the MuJoCo that it pins."""
 
+import runpy
 from collections import Counter
+from pathlib import Path
 
 import mjlab.tasks  # noqa: F401  (it registers them)
 import mujoco
@@ -14,7 +16,7 @@ from mjlab.rl import RslRlVecEnvWrapper
 from mjlab.tasks.registry import load_env_cfg
 
 import safe_po
-from safe_po import Constraint, SafePOWarning
+from safe_po import Constraint, SafePOWarning, robot_costs
 from safe_po_envs.tasks import TASKS
 
 COUNT, LENGTH = 8, 12
@@ -104,6 +106,35 @@ def test_only_a_policys_whole_episodes_move_a_curriculum_and_its_verdict_is_with
     assert len(moves) == 3 * COUNT + 2 * 30 - run.evaluation["deterministic"].round_size
     result = run.evaluation["stochastic"].constraints["load"]
     assert (result.verdict, len(result.doubts)) == ("undecided", 1)
+
+
+def test_ready_costs_count_what_mjlab_reports_of_its_joints():
+    env = Counted()
+    robot = env.scene["robot"].data
+    pairs = {
+        "torque": (robot_costs.joint_torque(threshold=4), lambda env: robot.actuator_force.abs() > 4),
+        "speed": (robot_costs.joint_speed(threshold=2), lambda env: robot.joint_vel.abs() > 2),
+    }
+    costs = [Constraint(name, cost=ours, limit=5) for name, (ours, _) in pairs.items()]
+    costs += [
+        Constraint(f"their_{name}", cost=safe_po.simulator_cost(theirs), limit=None)
+        for name, (_, theirs) in pairs.items()
+    ]
+    run = safe_po.train("ppo-lag", env, constraints=costs, eval_episodes=0, **SMALL)
+    logged = pandas.read_csv(run.path / "episodes.csv")
+    for name in pairs:  # mjlab lists its joints in another order than its motors
+        ours, theirs = (np.sort(logged.filter(like=f"cost.{each}{name}."), axis=1) for each in ("", "their_"))
+        assert ours.shape[1] == 12 and ours.any()
+        assert (ours == theirs).all()
+
+
+@pytest.mark.filterwarnings("ignore::safe_po.SafePOWarning")
+def test_the_go1_example_trains_and_exports(monkeypatch):
+    flags = "--num-envs 8 --steps 300 --seconds 0.2 --eval-episodes 2"
+    monkeypatch.setattr("sys.argv", ["go1.py", *flags.split()])
+    runpy.run_path(str(Path(__file__).parents[2] / "scripts/examples/go1.py"), run_name="__main__")
+    assert len(safe_po.load_run("runs/go1").evaluation["deterministic"].constraints) == 62
+    assert Path("runs/go1/policy.onnx").is_file()
 
 
 def test_the_check_names_the_library():

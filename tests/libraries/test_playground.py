@@ -58,6 +58,17 @@ def test_its_episodes_are_distinct_and_its_policy_sees_the_state_alone():
     assert len(set(trained_on)) == len(trained_on) > 10 * COUNT
 
 
+def test_hundreds_of_environments_log_the_costs_that_their_starts_imply():
+    """So many play fixed-length rollouts, and their JAX arrays reach torch through DLPack."""
+    env = RSLRLBraxWrapper(Toy(), 512, 1, HORIZON, 1)
+    safe_po.train("ppo-lag", env, limit=0.5, steps=20_000, eval_episodes=0, quiet=True, out="run")
+    logged = np.genfromtxt("run/episodes.csv", delimiter=",", names=True)
+    fell = logged["return"] / logged["length"] < 0.04
+    assert fell.any()
+    assert (logged["costcost"] == fell).all()
+    assert (logged["length"] == np.where(fell, 5, HORIZON)).all()
+
+
 def test_its_own_action_repeat_is_refused():
     with pytest.raises(InputError, match="action_repeat=1"):
         safe_po.check(wrapped(action_repeat=2))
