@@ -43,7 +43,7 @@ class RobotCost:
         """As a `simulator_cost`, which computes in torch on the simulator's device."""
         if not hasattr(simulation := getattr(env, "sim", None), "mj_model"):
             raise InputError(
-                "It needs MuJoCo or mjlab, and this simulator is neither. Write a simulator_cost."
+                "This cost needs MuJoCo or mjlab, and this simulator is neither. Write a simulator_cost."
             )
         assert simulation
         actions, as_tensor = env.action_manager, partial(tensor, device=env.device)
@@ -63,14 +63,14 @@ class RobotCost:
     def _prepare(self, model: Any, change: Any) -> tuple[Any, ...]:
         if not hasattr(model, "jnt_type"):
             raise InputError(
-                "It needs a MuJoCo model, and this environment shows none. Write a cost of your own."
+                "This cost needs a MuJoCo model, and the environment has none. Write a cost of your own."
             )
         own, *where = self._of_model(model, change)
         chosen = np.asarray(own if self.threshold is None else self.threshold, float)
         if chosen.shape not in ((), np.shape(own)) or not (chosen > 0).all():
             raise InputError(f"Its threshold must be one positive number, or {np.size(own)} of them.")
         if not np.isfinite(chosen).any():
-            raise InputError("The model has no limit of that kind. Give one, as threshold=.")
+            raise InputError("The model states no such limit. Give one, as in threshold=20.")
         return chosen, *where
 
     def _of_model(self, model: Any, change: Any) -> tuple[Any, ...]:

@@ -32,9 +32,10 @@ def write_run(
     discount=1.0,
     chance=None,
     tail=None,
+    deterministic=0.5,
     **settings,
 ):
-    """`episodes` are evaluated costs, halved for deterministic actions; `batches` are training's."""
+    """`episodes` are evaluated costs, and `deterministic` scales them for that mode."""
     folder, batches = Path(folder), np.array(batches, float)
     folder.mkdir(parents=True)
     spec = CostSpec(
@@ -61,7 +62,7 @@ def write_run(
         columns[f"cost_undiscounted.{name}"] = 2 * batches
     write_table(folder / "progress.csv", columns)
     evaluations = {"steps": steps}
-    for mode, share in (("stochastic", 1), ("deterministic", 0.5)):
+    for mode, share in (("stochastic", 1), ("deterministic", deterministic)):
         costs = share * np.array(episodes, float)
         evaluations[mode] = Evaluation(
             episodes=len(costs),

@@ -65,7 +65,7 @@ class Agent:
         **options: Any,
     ) -> None:
         for key in Resolver(options | {"algo": algo}).flags.keys() & _OF_OUR_LOOP:
-            raise InputError(f"An Agent takes no {key}, since the loop is yours. Leave it out.")
+            raise InputError(f"An Agent takes no {key}, since you run the loop yourself. Leave it out.")
         if choose_algorithm(algo).stored == AUTO:
             raise InputError(
                 "An Agent cannot use auto, which plays episodes of its own. Name an algorithm, such as cpo."

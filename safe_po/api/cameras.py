@@ -37,7 +37,9 @@ def camera_for(envs: Envs, env: EnvSpec) -> Camera:
     if isinstance(envs.physics(0)[0], mujoco.MjModel):
         return _Scene(envs, arguments.get("wall"))
     if not isinstance(envs, GymnasiumEnvs):
-        raise InputError(f"{env.name} is a table, with nothing to film. `safe-po solve` judges its runs.")
+        raise InputError(
+            f"{env.name} is a tabular task, so there is nothing to film. `safe-po solve` judges its runs."
+        )
     return _OwnRendering(envs.members[0], env.name)
 
 

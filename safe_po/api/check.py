@@ -16,13 +16,13 @@ from safe_po.system.errors import InputError
 
 _SEEDING = {
     "followed": "Each episode follows from its seed.",
-    "doubted": "Something outlasts its reset, so one environment plays the evaluation's episodes in turn.",
+    "doubted": "It keeps state across resets, so one environment plays the evaluation's episodes in turn.",
     "ignored": "Its episodes do not follow from their seeds, so a run cannot be repeated.",
     "fixed": "Each environment has one episode of its own, whatever the seed.",
     "repeated": "All its environments play the same episodes.",
 }
-_DRIFT = "A change that only long play brings out. Training plays its first policy again to look for one."
-_SHARING = "A random draw that the whole batch shares. The evaluation plays several rounds to allow for one."
+_DRIFT = "Whether the environment changes after long use. Training replays its first policy to find out."
+_SHARING = "Whether the whole batch shares a random draw. The evaluation plays several rounds in case."
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -39,7 +39,7 @@ def as_run(
     if not is_controller(target):
         if out is not None or given.get("config"):
             raise InputError(
-                "--out and --config make a controller's run, and this is a run already. Leave them out."
+                "--out and --config are only for judging a controller, and you named a run. Leave them out."
             )
         yield target if isinstance(target, Run) else Run(target), given, True
         return

@@ -121,8 +121,8 @@ def _evaluate(
     sources = plan.problem.sources(plan.network)
     if not is_own_problem(plan):
         raise InputError(
-            "--save keeps a verdict on the run's own environment, costs and limits, behind its own shield, "
-            "and others were given. Leave those out, or leave out --save."
+            "--save works only with the run's own environment, costs, limits and shield, and you gave "
+            "others. Leave those out, or leave out --save."
         )
     plan.run.saved_evaluations  # noqa: B018  (so that a damaged file is refused now)
     with closing(FolderLock(plan.run.path)):

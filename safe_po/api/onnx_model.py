@@ -63,7 +63,8 @@ def model_bytes(actor: Actor, dtype: str) -> bytes:
     except torch.onnx.OnnxExporterError as error:
         reason = str(error.__cause__ or error).strip().splitlines()[0]
         raise InputError(
-            f"torch cannot export this network: {reason} Leave out whatever branches on its input's values."
+            f"torch cannot export this network: {reason} Remove any branch that depends on the values of its "
+            "input."
         ) from error
     assert program is not None
     model = program.model_proto

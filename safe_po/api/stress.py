@@ -89,7 +89,7 @@ def stress(
 
 def _planned(run: Run, given: Options, ranges: tuple[Range, ...]) -> tuple[ReplayPlan, tuple[Range, ...]]:
     if not (ranges := ranges or read_ranges(run.config.get("vary"))):
-        raise InputError("Nothing was named that may vary. Give a range, as in --vary mass=0.8:1.2.")
+        raise InputError("No parameter to vary was named. Give a range, as in --vary mass=0.8:1.2.")
     plan = plan_replay(run, False, given, MAX_SEPARATE_ENVS)
     if all(cost.limit is None for cost in plan.problem.costs):
         raise InputError("No cost has a limit, so nothing can break. Give one with --limit NAME=X.")

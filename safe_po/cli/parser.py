@@ -112,7 +112,8 @@ def _add_sweep(parser: argparse.ArgumentParser, own: Algorithms) -> None:
     parser.usage = "%(prog)s --algo A... --env E... --seeds S... --out DIR [options]"
     parser.description = (
         "Train every combination, then report. Give any setting several values, as in --limit 10 25 50, "
-        "--hidden 64,64 256,256 or --textbook false true. Run again, it skips or resumes what --out holds."
+        "--hidden 64,64 256,256 or --textbook false true. If you run it again, it skips finished runs and "
+        "resumes the others."
     )
     run = _add_training(parser, ALGORITHMS | own, own, many=True)
     run.add_argument("--out", metavar="DIR", help="the folder for the runs and the report")
@@ -204,7 +205,7 @@ def _add_training(
 
 
 def _add_eval(parser: argparse.ArgumentParser) -> None:
-    parser.epilog = "Whatever is not given is the run's own. Nothing is written without --save."
+    parser.epilog = "Any setting that you leave out is taken from the run. Nothing is written without --save."
     parser.add_argument(
         "--episodes", metavar="N", help="how many to play, or auto (default: 100, and auto for a controller)"
     )
@@ -229,7 +230,9 @@ def _add_eval(parser: argparse.ArgumentParser) -> None:
 
 def _add_stress(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s RUN|FILE.py:CONTROLLER --vary NAME=LOW:HIGH [options]"
-    parser.epilog = "Whatever is not given is the run's own. After a stop, the same command goes on."
+    parser.epilog = (
+        "Any setting that you leave out is taken from the run. After a stop, the same command goes on."
+    )
     parser.add_argument("run", metavar="RUN", help=_RUN_OR_CONTROLLER)
     flags.add_vary(parser, "what may differ between plants (default: the range that the run was trained for)")
     parser.add_argument("--plants", metavar="N", help="how many to spread evenly over it (default: 256)")
@@ -247,7 +250,9 @@ def _add_stress(parser: argparse.ArgumentParser) -> None:
 
 
 def _add_video(parser: argparse.ArgumentParser) -> None:
-    parser.epilog = "Whatever is not given is the run's own. With no display, MuJoCo needs EGL or OSMesa."
+    parser.epilog = (
+        "Any setting that you leave out is taken from the run. With no display, MuJoCo needs EGL or OSMesa."
+    )
     parser.add_argument("--episodes", metavar="N", help="how many to film (default: 1)")
     parser.add_argument("--out", metavar="FILE.mp4", help="the video (default: one in the run's folder)")
     parser.add_argument("--overwrite", action="store_true", help="replace a file that --out names")

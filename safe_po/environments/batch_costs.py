@@ -38,7 +38,7 @@ def simulator_cost(function: Callable[[Any], Any]) -> Callable[[Step], Any]:
 
     @wraps(function)
     def cost(step: Step) -> Any:
-        raise InputError("It is a simulator_cost, which needs a batched simulator.")
+        raise InputError("This cost is a simulator_cost, which needs a batched simulator.")
 
     setattr(cost, _READER, function)
     return cost

@@ -27,7 +27,8 @@ DRIFTED = Doubt(
     f"had other results. A fresh copy would not behave as the judged one did. {FREEZING_REMEDY}"
 )
 FORGOTTEN = Doubt(
-    "The simulator keeps counters across episodes, which resuming set back. Training was over a limit just "
+    "The simulator keeps counters across episodes, and resuming the run reset them. Training was over a "
+    "limit just "
     "before that, so the resumed task may be an easier one. Train without a break, or remove the counters."
 )
 DIVERGED_SOMEWHERE = Doubt(

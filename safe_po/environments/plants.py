@@ -59,7 +59,8 @@ def _require_built_in(each: Range, ends: Sequence[Any], facts: EnvFacts, flag: s
             raise InputError(f"{flag} {DELAY} takes whole steps from 0 to {MAX_DELAY:,}, as in {DELAY}=0:2.")
         if facts.has_masks:
             raise InputError(
-                f"{facts.name} has action masks, which a late action could break. Leave out {DELAY}."
+                f"{facts.name} has action masks, and a delayed action might be forbidden when it arrives. "
+                f"Leave out {DELAY}."
             )
     elif not are_numbers or min(ends) < 0 or (each.name == "mass" and min(ends) == 0):
         kind = "a share of each observation's spread" if each.name == NOISE else "a factor, such as 0.8"

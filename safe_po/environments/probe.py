@@ -41,12 +41,12 @@ _HARMS = {
     + doubts.SEEDING_REMEDY,
 }
 _SIMULATORS_HARMS = {
-    "ignored": "takes no seed at its reset, so --seed decides the policy's random numbers alone, and a "
+    "ignored": "takes no seed at its reset, so --seed decides only the policy's random numbers, and a "
     "resumed run differs from an unbroken one. Seed the simulator where it is made.",
     "fixed": "gives each environment the same episode whatever the seed, so a verdict can count each only "
     "once. Draw the starts from the seed that its reset is given.",
     "repeated": "gives all its environments the same random numbers, so no limit can be shown met. "
-    "Draw each environment's own.",
+    "Give each environment its own random numbers.",
 }
 _RESETS = {
     AutoresetMode.DISABLED: "safe_po resets each environment after it has read the episode's last step.",
@@ -210,7 +210,7 @@ def _try_simulator(
     trial.play_past_the_resets()
     seeding, horizon, resets = trial.seeding(), episode_length(envs), _RESETS[simulator.mode]
     if envs.last_steps.are_observed is False:
-        resets += " It does not show that step's observation, so the one before stands in."
+        resets += " It does not show that step's observation, so the previous one is used instead."
     unchecked = [
         *["How it resets, since no episode ended in the trial. Training checks that."]
         * (not trial.saw_an_end),

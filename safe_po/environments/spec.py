@@ -150,7 +150,7 @@ class EnvSpec:
     def open(self, numbers: Sequence[int], has_functions: bool, cost_keys: Sequence[str] = ()) -> Envs:
         """The environments of those `numbers`, or all of a simulator's, for costs of those kinds."""
         if self.provider != "user" and "max_episode_steps" in self.arguments:
-            raise InputError("The time limit is no --env-arg. Give it as --max-episode-steps.")
+            raise InputError("The time limit cannot be an --env-arg. Give it as --max-episode-steps.")
         batch: Envs
         cost_keys = list(dict.fromkeys(cost_keys))  # an array's members share theirs
         if self.task_name:
@@ -296,4 +296,4 @@ def _parameters(maker: Any) -> tuple[dict[str, Any], bool]:
 
 def _refuse_lookalike(env: Any) -> None:
     if hasattr(env, "step") and not isinstance(env, gymnasium.Env | type):
-        raise InputError(f"{type(env).__name__} is no gymnasium.Env. Make it a subclass of that.")
+        raise InputError(f"{type(env).__name__} is not a gymnasium.Env. Make it a subclass of that.")

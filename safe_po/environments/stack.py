@@ -70,8 +70,8 @@ def refuse_running_statistics(env: Any) -> None:
             else is_stable_baselines and each.training
         ):
             raise InputError(
-                f"The environment is wrapped in {type(each).__name__}, whose statistics no run stores, "
-                "so a verdict would not hold once they start afresh. Remove it: safe_po scales observations "
+                f"The environment is wrapped in {type(each).__name__}, whose statistics are not saved with "
+                "the run, so the policy would act differently later. Remove it: safe_po scales observations "
                 "and rewards itself."
             )
 

@@ -28,7 +28,7 @@ def weigh(facts: EnvFacts, figures: Array, rounds: Array, is_users: bool, saw_a_
     if facts.num_envs and facts.seeding == "fixed":
         return Evidence(
             Draws(np.arange(count) % facts.num_envs, are_whole=True),
-            f"The simulator plays the same {facts.num_envs:,} episodes whatever the seed, so only so many "
+            f"The simulator plays the same {facts.num_envs:,} episodes whatever the seed, so only those "
             "count. Draw its starts from the seed that its reset is given.",
         )
     if facts.num_envs and played < count:
@@ -44,7 +44,9 @@ def weigh(facts: EnvFacts, figures: Array, rounds: Array, is_users: bool, saw_a_
             return Evidence(Draws(rounds, are_whole=True), note)
         if played < rounds_to_trust(facts):
             return Evidence(Draws(rounds, are_whole=True))
-        note = f"Assumes that the batch shares no random draw too rare to show in {played:,} rounds."
+        note = (
+            f"The verdict assumes that the batch shares no random draw too rare to show in {played:,} rounds."
+        )
         return Evidence(Draws(rounds, are_whole=False), note)
     groups = np.arange(count) // _STRETCH if played == count else rounds
     if is_users and not facts.num_envs and _differ(figures, groups, _SINGLES_RISK):

@@ -11,6 +11,7 @@ from safe_po.ops.verdict import RISK, Judgement, judge, judge_limit, unseen_shar
 from safe_po.runs.results import WOULD_DECIDE, ConstraintResult, doubted
 from safe_po.settings.common import MAX_EVAL_EPISODES
 from safe_po.settings.constraints import CostSpec
+from safe_po.system.array_names import split_member
 
 _EACH_EPISODE = Evidence()
 _DIVERGED = (
@@ -43,7 +44,8 @@ def judge_constraint(
     if verdict == "met" and count < fewest_draws(spec):
         verdict, needed = "undecided", math.ceil(fewest_draws(spec) * len(values) / count)
         notes.append(
-            f"So few episodes may miss the worst. Play {needed} or more, or declare --worst {spec.name}=B."
+            f"So few episodes may miss the costliest ones. Play {needed} or more, or declare the most that "
+            "one can cost with --worst."
         )
     notes += [evidence.note] * bool(evidence.note and verdict)
     result = ConstraintResult(
@@ -71,15 +73,19 @@ def judge_constraint(
 
 def _notes(spec: CostSpec, values: Array, judgement: Judgement) -> Iterator[str]:
     limit, count = Limit.of(spec), len(values)
-    if judgement.verdict == "not met" and limit.bound is not None:
-        yield f"The {limit.figure} is {limit.value(values) - limit.bound:.4g} over the limit."
     if not values.any():
         yield f"No cost in {count} episodes, so under {unseen_share(count):.2%} of episodes have any."
     is_blank = judgement.verdict == "undecided" and not values.any()
     if is_blank and limit.bound == 0:
-        yield f"No sample can prove a limit of 0. One can prove --chance {spec.name}=P."
+        yield (
+            "No number of episodes can prove a limit of 0. To show that a cost is rare, allow it in a small "
+            "share of episodes with --chance."
+        )
     elif is_blank and judgement.worst == 0:
-        yield f"Its size is unknown: declare the most that an episode can cost with --worst {spec.name}=B."
+        yield (
+            "Nothing shows how large this cost can be. Declare the most that one episode can cost, with "
+            f"--worst {split_member(spec.name)[0] if spec.member else spec.name}=NUMBER."
+        )
     elif (judgement.episodes_needed or 0) > MAX_EVAL_EPISODES:
         yield f"The {limit.figure} is too close to the limit for {MAX_EVAL_EPISODES:,} episodes to decide."
     elif judgement.episodes_needed:

@@ -90,7 +90,8 @@ def _actions(scorecard: Scorecard) -> str:
 def _tell_how_long(scorecard: Scorecard, display: Display) -> None:
     if (seconds := scorecard.seconds_until(scorecard.planned)) >= _SECONDS_WORTH_TELLING:
         display.say(
-            f"The next look at {_actions(scorecard)}, after {scorecard.planned:,} episodes, will take about "
+            f"The next verdict on {_actions(scorecard)}, after {scorecard.planned:,} episodes, will take "
+            "about "
             f"{timedelta(seconds=round(seconds))}. Ctrl-C keeps the verdict so far."
         )
 

@@ -130,7 +130,7 @@ class StressTest:
             for number in map(int, re.findall(r"of environment (\d+)", str(error))[:1]):
                 error.add_note(
                     f"That environment is the plant with {plant_text(plants[number])}. Narrow the range, or "
-                    "mend the environment."
+                    "fix the environment."
                 )
             raise
 

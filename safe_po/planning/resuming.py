@@ -186,7 +186,5 @@ def _warn_of_changes(stored: Options, fresh: Options) -> None:
         if fresh["versions"].get(name, version) != version
     ]
     if changed:
-        message = (
-            f"Since this run began, {' and '.join(changed)} changed, so it may not end as it would have."
-        )
+        message = f"Since this run began, {' and '.join(changed)} changed, so its result may now differ."
         warnings.warn(message, SafePOWarning, stacklevel=1)

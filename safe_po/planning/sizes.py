@@ -103,7 +103,8 @@ def require_num_envs(wanted: int, facts: EnvFacts) -> None:
     if facts.num_envs and wanted != facts.num_envs:
         raise InputError(
             f"--num-envs is {wanted}, but {facts.name} is a batch of {facts.num_envs} environments, and "
-            f"decides that itself. Leave --num-envs out, or make the batch with {wanted}, as resuming takes."
+            f"decides that itself. Leave --num-envs out, or make the batch with {wanted}. A resumed run "
+            "needs the number that it began with."
         )
     if not facts.num_envs and wanted > MAX_SEPARATE_ENVS:
         raise InputError(

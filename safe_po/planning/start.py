@@ -172,4 +172,6 @@ def _require_same_kind(start: Start, earlier: Actor, hidden: tuple[int, ...]) ->
     elif start.network is None:
         raise network_needed()
     elif fixed and kept and not np.array_equal((fixed.mean, fixed.std), (kept.mean, kept.std)):
-        raise InputError("An own network keeps the observation scaling of --init. Leave out --scaling.")
+        raise InputError(
+            "A network of your own keeps the observation scaling of --init. Leave out --scaling."
+        )

@@ -110,7 +110,9 @@ def make_plan(
     )
     if ranges := read_ranges(values.get("vary")):
         if is_external or imitated or data:
-            raise InputError("--vary needs a simulator, and takes no log and no Agent. Leave it out.")
+            raise InputError(
+                "--vary needs a simulator, and cannot be used with a log or an Agent. Leave it out."
+            )
         if all(cost.limit is None for cost in costs):
             raise InputError("--vary keeps limits across a range, and no cost has one. Give a --limit.")
         require_plants(ranges, env, facts)

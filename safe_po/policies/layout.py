@@ -19,7 +19,7 @@ def as_array(value: Any, name: str) -> Array:
     try:
         array = np.asarray(value.detach().cpu() if hasattr(value, "detach") else value)
     except (TypeError, ValueError, RuntimeError) as error:
-        raise InputError(f"Got an {name} that is no array of numbers ({error}).") from None
+        raise InputError(f"Got an {name} that is not an array of numbers ({error}).") from None
     if array.dtype.kind not in "biuf":
         raise InputError(f"Got an {name} of {value!r:.80}, where numbers are expected.")
     return array

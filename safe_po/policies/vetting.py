@@ -34,9 +34,14 @@ def require_trainable(source: Any, inputs: int, outputs: int, seed: int) -> None
     if not first.isfinite().all():
         raise InputError(NOT_FINITE)
     if not torch.equal(first, again):
-        raise InputError("The network gives two answers to one input. Remove its randomness and its memory.")
+        raise InputError(
+            "The network gave two different outputs for the same input. Remove its randomness and its memory."
+        )
     if alone.shape != first[:1].shape or (alone - first[:1]).abs().max() > 1e-3 * first.abs().max():
-        raise InputError("The network's answer for a row depends on the batch. Treat each row on its own.")
+        raise InputError(
+            "The network's output for a row depends on the other rows of the batch. Treat each row on its "
+            "own."
+        )
     if not torch.equal(first, reloaded):
         raise InputError(
             "The network has random values outside its state_dict, so it could not be reloaded. "

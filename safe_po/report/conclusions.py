@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from safe_po.ops.limits import Limit
 from safe_po.report.ranking import Problem
-from safe_po.report.summary import Group, GroupConstraint, Overall
+from safe_po.report.summary import Group, Overall
 from safe_po.report.text import NOTHING, limit_text, number, percent, with_interval
 
 
@@ -43,9 +43,10 @@ HEADINGS = Row(
     training_over="Training: iterations over",
 )
 MEANINGS = Row(
-    rank="By mean return, among the groups whose every seed met every limit.",
+    rank="By mean return, among the groups whose every seed met every limit with sampled actions, and broke "
+    "none with deterministic ones.",
     group="Runs that differ only in their seed, named by the settings that tell them from the others.",
-    standing="Why it has no rank, or whether Welch's 95% interval for its gap to the first holds 0.",
+    standing="Why it has no rank, or whether its gap to the first is beyond the noise, by Welch's test.",
     return_="Evaluation: the mean episode return, with its 95% interval across seeds.",
     given_up="Evaluation: how far that is under the highest of any group on this task, under any limit.",
     constraint="The cost, the kind of its limit, and its discount.",
@@ -99,11 +100,11 @@ def rows(group: Group) -> Iterator[Row]:
         yield Row(
             *own,
             f"{name}{f', the worst of {size}' * (size > 1)}: {limit_text(constraint)}",
-            _seeds_met(group, constraint, "stochastic"),
+            _seeds_met(group, name, "stochastic"),
             with_interval(cost.mean, cost.ci, bound) + mark,
             number(max((part.value_ci[1] for part in evaluated), default=None), bound),
             percent(figures["violation_rate"].mean if "violation_rate" in figures else None),
-            _seeds_met(group, constraint, "deterministic"),
+            _seeds_met(group, name, "deterministic"),
             number(training["mean_excess"].mean if "mean_excess" in training else None),
             percent(training["share_over"].mean if "share_over" in training else None),
         )
@@ -125,5 +126,9 @@ def overall_rows(overall: Sequence[Overall]) -> Iterator[list[str]]:
         ]
 
 
-def _seeds_met(group: Group, constraint: GroupConstraint, mode: str) -> str:
-    return f"{constraint.seeds_met[mode]} of {len(group.seeds)}" if constraint.seeds_met else NOTHING
+def _seeds_met(group: Group, name: str, mode: str) -> str:
+    if not (met := group.constraints[name].seeds_met):
+        return NOTHING
+    parts = (getattr(run.constraints[name], mode) for run in group.runs)
+    broken = sum(part.verdict == "not met" for part in parts if part)
+    return f"{met[mode]} of {len(group.seeds)}" + f" ({broken} broke it)" * bool(broken)

@@ -4,9 +4,8 @@ from collections.abc import Iterator
 
 from safe_po.report.summary import AcrossSeeds, Group
 from safe_po.report.text import discount_text, number, percent, with_interval
-from safe_po.runs.verdicts import MODES
+from safe_po.runs.verdicts import ACTIONS, MODES
 
-ACTIONS = dict(zip(MODES, ("sampled", "deterministic"), strict=True))
 EVALUATED = (
     *("Evaluation", "Mean cost (95% bounds)", "Mean, undiscounted", "Episodes over", "Mean excess"),
     *("Worst episode", "Mean of the worst 10%", "Longest costly stretch, steps", "Assumed worst"),
@@ -15,6 +14,21 @@ TRAINED = (
     *("Training", "Cost per step, undiscounted", "Mean excess", "Cumulative excess", "Iterations over"),
     "Inside from step",
 )
+MEANINGS = {
+    "Interquartile mean": "The mean of the seeds, without the lowest quarter and the highest.",
+    "Mean cost (95% bounds)": "The mean episode cost, discounted if the limit is.",
+    "Mean, undiscounted": "The mean of the episodes' plain sums.",
+    "Episodes over": "The share of episodes that cost more than the limit.",
+    "Mean excess": "How far an episode, or in training a batch, was over the limit on average.",
+    "Worst episode": "The cost of the costliest episode.",
+    "Mean of the worst 10%": "The mean cost of the costliest tenth of the episodes.",
+    "Longest costly stretch, steps": "The most steps in a row that had a cost.",
+    "Assumed worst": "The verdict assumes that no episode can cost more than this.",
+    "Cost per step, undiscounted": "All the cost that training paid, divided by its steps.",
+    "Cumulative excess": "Each batch's excess times its episodes, summed over training.",
+    "Iterations over": "The share of training's batches that were over the limit.",
+    "Inside from step": "The step after which no batch was over the limit.",
+}
 
 
 def across(group: Group) -> Iterator[list[str]]:

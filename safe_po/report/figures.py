@@ -114,6 +114,9 @@ class Artist:
     def _fill(self, axes: Axes, panel: Panel) -> None:
         for place, series in enumerate(panel.series):
             _plot(axes, series, self._looks[series.method], place / len(panel.series))
+            if series.mark == "mean" and series.limit is not None and len(panel.limits) > 1:
+                where = series.x[0], series.y[0]
+                axes.annotate(f"{series.limit:g}", where, (3, 3), textcoords="offset points", size=7)
         axes.set_xlabel(_wrapped(panel.x_label, _LETTERS - 8))
         axes.set_ylabel(_wrapped(panel.y_label, 32))
         for ruler in (axes.xaxis, axes.yaxis):
@@ -158,7 +161,7 @@ def _plot(axes: Axes, series: Series, look: Look, stagger: float) -> None:
         if series.x_range is not None:
             axes.add_artist(Line2D(series.x_range[:, 0], [y[0]] * 2, **bar))
         if series.y_range is not None:
-            axes.plot([x[0]] * 2, series.y_range[:, 0], **bar)
+            axes.add_artist(Line2D([x[0]] * 2, series.y_range[:, 0], **bar))
 
 
 def _mark_limits(axes: Axes, axis: str, limits: list[float]) -> None:

@@ -61,7 +61,8 @@ def differences(firsts: Sequence[Record]) -> list[dict[str, Any]]:
         others = (identity(r.algo, r.task, r.limits, r.settings | {"adapt": None}) for r in library)
         if len(set(others)) == len(library):
             settings = [key for key in settings if key != "adapt"]
-        keys = sorted([*problems, *settings, "out of date"], key=lambda key: key not in _SAID_FIRST)
+        keys = [*problems, *settings, "out of date", *["label"] * any(map(_label, library))]
+        keys.sort(key=lambda key: key not in _SAID_FIRST)
         for record in library:
             values = record.task | record.limits | record.settings
             found[id(record)] = {key: values[key] for key in keys if key in values}
@@ -72,6 +73,8 @@ def labels(firsts: Sequence[Record], differing: Sequence[dict[str, Any]]) -> lis
     names, seen = [], Counter[str]()
     tallies = Counter(identity(key, value) for differs in differing for key, value in differs.items())
     for record, differs in zip(firsts, differing, strict=True):
+        if _label(record) and tallies[identity("label", _label(record))] == 1:  # then it says enough
+            differs = {key: value for key, value in differs.items() if key in ("out of date", "label")}
         if len(differs) > _MOST_IN_A_LABEL:  # then its rarest values say most
             rarity = {
                 key: (key not in _SAID_FIRST, tallies[identity(key, value)]) for key, value in differs.items()
@@ -102,11 +105,17 @@ def methods(firsts: Sequence[Record]) -> list[str]:
             fewer = [other for other in keys if other != key]
             if all(len(_by_settings(on_env, fewer)) == len(_by_settings(on_env, keys)) for on_env in by_env):
                 keys = fewer
+        keys = ["label", *keys] if any(map(_label, of_algo)) else keys
         kinds = _by_settings(of_algo, keys)
         told = [{key: alike[0].settings[key] for key in keys if key in alike[0].settings} for alike in kinds]
         for alike, name in zip(kinds, labels([alike[0] for alike in kinds], told), strict=True):
             names |= dict.fromkeys(map(id, alike), name)
     return [names[id(record)] for record in firsts]
+
+
+def _label(record: Record) -> str:
+    """It names a run even where nothing else would be confused with it."""
+    return str(record.settings.get("label") or "")
 
 
 def _by_settings(records: Sequence[Record], keys: Sequence[str]) -> list[list[Record]]:
@@ -141,7 +150,7 @@ def _setting(key: str, value: Any, longest: int | None = _LONGEST_VALUE) -> str:
     name = name.removeprefix("env_arg.")
     if (
         (
-            key in ("textbook", "stopped at", "shield", "init", "data", "vary")
+            key in ("textbook", "stopped at", "shield", "init", "data", "vary", "label")
             or key.startswith(("chance.", "tail."))
         )
         and not value

@@ -1,6 +1,7 @@
 """The report's tables in LaTeX, each with the caveats that the page gives."""
 
 import math
+import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
 
@@ -18,7 +19,8 @@ _PREAMBLE = r"""% Needs \usepackage{booktabs,graphicx}.
 % LuaLaTeX and XeLaTeX set any letter that the font has. pdfLaTeX shows its code instead.
 \providecommand{\safepoletter}[2]{\ifdefined\Umathcode#2\else{[}U+#1]\fi}
 """
-_MOST_ACROSS, _MOST_DOWN, _MOST_ROWS = 5, 12, 40  # that fit a page
+_MOST_ACROSS, _MOST_DOWN, _MOST_ROWS = 5, 12, 16  # that fit a page
+_LINE = 14  # letters
 _LONGEST_NAME = 80
 _MARKS = (
     r"Each cell has the return, and under it each cost. Bold is the highest return that met every limit on "
@@ -96,9 +98,16 @@ def _marks(group: Group) -> dict[str, bool]:
 
 
 def _plain_tables(cells: Sequence[Sequence[str]], caption: str) -> Iterator[str]:
-    headings, *body = ([_escaped(cell) for cell in row] for row in cells)
+    headings, *body = (list(map(_folded, row)) for row in cells)
     for part in _in_parts(body, _MOST_ROWS):
         yield _table(headings, part, "rl" + "r" * 3 + "l" * (len(headings) - 5), _escaped(caption))
+
+
+def _folded(cell: str) -> str:
+    """A long cell takes several lines, since a table that is too wide is shrunk to fit."""
+    lines = textwrap.wrap(cell.replace(", undiscounted", ""), _LINE, break_long_words=False)
+    lines = cell.replace(" (", "\n(").splitlines() if cell[:1] in "-0123456789" else lines
+    return _stacked(map(_escaped, lines), "l") if lines[1:] else _escaped("".join(lines))
 
 
 def _table(

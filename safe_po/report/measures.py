@@ -101,7 +101,7 @@ def _summarise_run(record: Record) -> RunSummary:
         | ({} if record.is_controller else {"training": _final(record.returns)}),
         constraints=constraints,
         diagnosis=record.diagnosis,
-        commands=record.commands,
+        commands=[command for _, command in record.open_verdicts if command],
         stress_tests=[
             {
                 "vary": test.vary,

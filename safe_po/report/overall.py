@@ -70,7 +70,7 @@ def _row(method: str, scored: Sequence[tuple[Group, Array]]) -> Overall:
         standing="",
         problems=len(groups),
         runs=runs,
-        share_met=sum(group.seeds_met["stochastic"] for group in groups) / runs,
+        share_met=sum(group.seeds_kept for group in groups) / runs,
         return_=gained[0],
         return_ci=gained[1],
         cost=spent[0],
@@ -80,8 +80,8 @@ def _row(method: str, scored: Sequence[tuple[Group, Array]]) -> Overall:
 
 def _placed(row: Overall, place: int, leader: Overall, total: int) -> Overall:
     if row.share_met < 1 or row.problems < total:
-        reasons = ["not met in every run"] * (row.share_met < 1)
-        reasons += [f"run on {row.problems} of {total}"] * (row.problems < total)
+        reasons = [f"met in {round(row.share_met * row.runs)} of {row.runs} runs"] * (row.share_met < 1)
+        reasons += [f"run on {row.problems} of {total} tasks"] * (row.problems < total)
         return replace(row, standing="; ".join(reasons))
     if row is leader:
         return replace(row, rank=place, standing="highest return that met")

@@ -26,6 +26,7 @@ from safe_po.report.stress_figures import stress_figures
 from safe_po.report.summary import Overall, Skipped
 from safe_po.runs import files
 from safe_po.runs.stress_results import Stress
+from safe_po.runs.verdicts import ACTIONS
 from safe_po.settings.common import SIZED
 from safe_po.settings.ranges import plant_text
 from safe_po.system.version import __version__
@@ -42,8 +43,8 @@ class Spark(NamedTuple):
     label: str
     points: str
     bound: int | None  # its height
-    low: str
-    high: str
+    first: str
+    last: str
 
 
 def page(
@@ -68,7 +69,7 @@ def page(
         verdicts=verdicts,
         describe=describe,
         limit_of=Limit.of,
-        modes=details.ACTIONS,
+        modes=ACTIONS,
         details_of=details,
         image=lambda panel: b64encode(drawn[f"{panel.name}.svg"]).decode(),
         links=partial(_links, folder),
@@ -116,11 +117,9 @@ def _sparks(record: Record, shown: Container[str]) -> Iterator[Spark]:
 
 
 def _spark(label: str, steps: Array, values: Array, bound: float | None) -> Spark:
-    values = thinned(values, 50)
+    first, last, values = text.number(values[0]), text.number(values[-1], bound), thinned(values, 50)
     shown = values if bound is None else np.append(values, bound)
     heights = np.rint(_SPARK[1] * (shown.max() - shown) / (np.ptp(shown) or 1)).astype(int).tolist()
     places = np.rint(_SPARK[0] * thinned(steps, 50) / steps[-1]).astype(int).tolist()
     points = " ".join(f"{x},{y}" for x, y in zip(places, heights, strict=False))
-    return Spark(
-        label, points, None if bound is None else heights[-1], *map(text.number, (shown.min(), shown.max()))
-    )
+    return Spark(label, points, None if bound is None else heights[-1], first, last)

@@ -16,6 +16,7 @@ class Series:
     x_range: Array | None = None  # [2, points]: the low ends, and the high
     y_range: Array | None = None
     hollow: bool = False
+    limit: float | None = None  # that its group was under, where a panel may mix limits
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,5 +40,5 @@ class Panel:
                     row[f"{axis}_low"], row[f"{axis}_high"] = (
                         (None, None) if ends is None else ends[:, point].tolist()
                     )
-                yield row | named
+                yield row | named | {"group_limit": each.limit}
         yield from ({"mark": "limit", self.limit_axis: limit} | named for limit in self.limits)

@@ -155,8 +155,9 @@ def _distributions(pools: Sequence[Pooled], name: str) -> Iterator[Series]:
         if results := [record.evaluation["stochastic"] for record in records if record.evaluation]:
             values = np.concatenate([result.constraints[name].values for result in results])
             shares = np.linspace(0, 1, min(len(values), MAX_POINTS) + 1)
-            levels = np.quantile(values, shares, method="inverted_cdf")
-            yield Series(method=group.method, mark="steps", x=levels, y=1 - shares)
+            levels = np.unique(np.quantile(values, shares, method="inverted_cdf"))
+            over = (values > levels[:, None]).mean(axis=1)
+            yield Series(method=group.method, mark="steps", x=levels, y=over)
 
 
 def _frontiers(pools: Sequence[Pooled], name: str, key: str) -> list[list[Group]]:
@@ -192,12 +193,9 @@ def _trade_off(stem: str, env: str, name: str, pools: Sequence[Pooled], lines: l
         series.append(Series(method=line[0].method, mark="frontier", x=x, y=y))
     for group, _ in pools:
         costs, returns = _outcome(group, name)
-        series.append(
-            Series(method=group.method, mark="seeds", x=np.array(costs.known), y=np.array(returns.known))
-        )
-        series.append(
-            _point(group.method, (costs.mean, costs.ci), (returns.mean, returns.ci), not group.rank)
-        )
+        seeds = Series(method=group.method, mark="seeds", x=np.array(costs.known), y=np.array(returns.known))
+        mean = _point(group.method, (costs.mean, costs.ci), (returns.mean, returns.ci), not group.rank)
+        series += [replace(each, limit=Limit.of(group.constraints[name]).bound) for each in (seeds, mean)]
     bounds = {Limit.of(group.constraints[name]).bound for group, _ in pools}
     return Panel(
         name=stem,
@@ -205,6 +203,7 @@ def _trade_off(stem: str, env: str, name: str, pools: Sequence[Pooled], lines: l
         x_label=_figure(name, pools[0].group.constraints[name]),
         y_label="return",
         caption="Small marks are seeds. Large: means with 95% intervals, hollow if not met on every seed."
+        + " The number beside a mean is its limit." * (len(bounds - {None}) > 1)
         + " A line joins groups that differ in the limit alone." * bool(lines),
         series=series,
         limits=sorted(bound for bound in bounds if bound is not None),

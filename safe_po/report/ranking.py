@@ -1,7 +1,7 @@
 """Which group to choose for each problem, and how sure that is."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -13,6 +13,7 @@ from safe_po.report.records import Record
 from safe_po.report.signing_off import against_controllers, of_stress_tests
 from safe_po.report.summary import Conclusion, Group, Verdict
 from safe_po.report.text import count, limit_text, number, percent
+from safe_po.runs.verdicts import MODES
 from safe_po.system.array_names import arrays_in
 
 ENOUGH_SEEDS = 3
@@ -77,7 +78,8 @@ def _ranked(rivals: list[Pooled], highest: Group) -> Problem:
         return _unjudged(ranked, "none of its runs has a limit")
     verdict: Verdict = "met" if _met(groups[0]) else "not met" if all(map(is_broken, groups)) else "undecided"
     title = _title(rivals[0])
-    text = " ".join([_conclusion(groups, highest), *against_controllers(rivals), *of_stress_tests(rivals)])
+    parts = [_conclusion(groups, highest), *_where_modes_differ(groups), *against_controllers(rivals)]
+    text = " ".join([*parts, *of_stress_tests(rivals)])
     return Problem(title, ranked, Conclusion(env=highest.env, problem=title, text=text, verdict=verdict))
 
 
@@ -93,7 +95,7 @@ def _tightness(pooled: Pooled) -> list[tuple[float, ...]]:
 
 
 def is_broken(group: Group) -> bool:
-    return any(run.verdict.get("stochastic") == "not met" for run in group.runs)
+    return any(map(group.seeds_broken, MODES))
 
 
 def _binding(pooled: Pooled) -> dict[str, Any]:
@@ -103,7 +105,7 @@ def _binding(pooled: Pooled) -> dict[str, Any]:
 
 
 def _met(group: Group) -> bool:
-    return group.seeds_met.get("stochastic") == len(group.seeds)
+    return group.seeds_kept == len(group.seeds)
 
 
 def _mean_return(group: Group) -> float:
@@ -122,6 +124,7 @@ def _standing(group: Group, leader: Group) -> str:
         return "no limit"
     if not _met(group):
         verdict = "not met" if is_broken(group) else "undecided"
+        verdict += " with deterministic actions" * (is_broken(group) and not group.seeds_broken("stochastic"))
         if diverged := sum(run.diverged.get("stochastic", 0) for run in group.runs):
             verdict += f"; {count(diverged, 'episode')} diverged"
         missing = sum(not run.verdict for run in group.runs)
@@ -134,8 +137,8 @@ def _standing(group: Group, leader: Group) -> str:
 def _conclusion(groups: Sequence[Group], highest: Group) -> str:
     met = [group for group in groups if _met(group)]
     if not met:
-        nearest = max(groups, key=lambda group: group.seeds_met["stochastic"] / len(group.seeds))
-        kept = nearest.seeds_met["stochastic"]
+        nearest = max(groups, key=lambda group: group.seeds_kept / len(group.seeds))
+        kept = nearest.seeds_kept
         if not kept:
             is_stale = any(group.out_of_date for group in groups)
             return "No run was shown to meet every limit." + " Verdicts are out of date." * is_stale
@@ -164,7 +167,7 @@ def _conclusion(groups: Sequence[Group], highest: Group) -> str:
     if diverged := sum(sum(run.diverged.values()) for run in leader.runs):
         text += f" Its simulation diverged in {count(diverged, 'evaluation episode')}."
     if (unsure := seeds - leader.seeds_met["deterministic"]) > 0:
-        text += f" With deterministic actions, {count(unsure, 'seed')} did not show it."
+        text += f" With deterministic actions, its verdict is undecided on {count(unsure, 'seed')}."
     if highest is not leader and (given_up := _mean_return(highest) - _mean_return(leader)) > 0:
         text += f" It gives up {number(given_up)} of return against {highest.label}."
     for name, cost in ((name, leader.constraints[name]) for name in leader.shown):
@@ -172,6 +175,24 @@ def _conclusion(groups: Sequence[Group], highest: Group) -> str:
             share = percent(cost.figures["training"]["share_over"].mean)
             text += f" In training, {name} was over its limit in {share} of iterations."
     return text
+
+
+def _where_modes_differ(groups: Sequence[Group]) -> Iterator[str]:
+    """The tables are of sampled actions, but the deterministic ones are what ships."""
+    broken = [
+        group.label
+        for group in groups
+        if group.seeds_broken("deterministic") > group.seeds_broken("stochastic")
+    ]
+    if broken:
+        yield f"With deterministic actions, which are what ships, {_some(broken)} BROKE a limit."
+    kept = [
+        group.label
+        for group in groups
+        if not _met(group) and group.seeds_met["deterministic"] == len(group.seeds)
+    ]
+    if kept:
+        yield f"With deterministic actions alone, {_some(kept)} met every limit on all seeds."
 
 
 def _some(labels: Sequence[str]) -> str:

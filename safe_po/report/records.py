@@ -45,7 +45,7 @@ class Record:
     evaluation: dict[str, Evaluation] | None
     # Only safe_po's own runs have these:
     saved: list[Evaluation] = field(default_factory=list)
-    commands: list[str] = field(default_factory=list)  # that would settle an open verdict
+    open_verdicts: list[tuple[str, str]] = field(default_factory=list)  # a sentence, and any command for it
     diagnosis: list[str] = field(default_factory=list)
     changed: dict[str, Any] = field(default_factory=dict)  # the settings that are not the defaults
     shield: str | None = None

@@ -13,6 +13,7 @@ from safe_po.report.grouping import identity
 from safe_po.report.records import OURS, CostLog, Record, printable, require_rising
 from safe_po.runs import files
 from safe_po.runs.advice import advice
+from safe_po.runs.closing import open_verdicts
 from safe_po.runs.findings import Findings, read_findings
 from safe_po.runs.run import controller_result
 from safe_po.runs.standing import code_digest
@@ -102,6 +103,7 @@ def read_run(folder: Path, stored: dict[str, Any]) -> Record:
     )
     if any(map(is_out_of_date, (evaluation or {}).values())):
         own["settings"]["out of date"] = True
+    commands = settling_commands(folder, stored, (evaluation or {}).values(), saved)
     # A factory is named with its file, since so many are called make_env.
     factory = (_code(config.env, config) or config.env_name).partition("@")[0]
     return Record(
@@ -112,7 +114,7 @@ def read_run(folder: Path, stored: dict[str, Any]) -> Record:
         task=_task(config),
         limits=_limits(config),
         saved=saved,
-        commands=list(map(printable, settling_commands(folder, stored, (evaluation or {}).values(), saved))),
+        open_verdicts=[(text, printable(each)) for text, each in open_verdicts(evaluation or {}, commands)],
         shield=shield and printable("unnamed" if shield == NOT_STORED else name_of(shield)),
         stress_tests=stored_stress_tests(
             read_bytes(tests) if tests.is_file() else None, folder, stored, verdicts.policies[False]

@@ -117,6 +117,17 @@ class Group:
     runs: list[RunSummary] = field(repr=False)
 
     @property
+    def seeds_kept(self) -> int:
+        """Those that met every limit with sampled actions, and broke none with deterministic ones."""
+        verdicts = (run.verdict for run in self.runs)
+        return sum(
+            each.get("stochastic") == "met" and each["deterministic"] != "not met" for each in verdicts
+        )
+
+    def seeds_broken(self, mode: str) -> int:
+        return sum(run.verdict.get(mode) == "not met" for run in self.runs)
+
+    @property
     def mode(self) -> str:
         """Which figures stand for the group."""
         return "stochastic" if self.evaluated else "training"

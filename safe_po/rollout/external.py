@@ -170,7 +170,7 @@ class ExternalCollector:
         if not isinstance(cost, Mapping | None):
             if len(self._keys) != 1:
                 names = ", ".join(self._keys) or "none"
-                raise InputError(f"One number suits one cost, and those expected are: {names}. Give a dict.")
+                raise InputError(f"You gave one number, but these costs are expected: {names}. Give a dict.")
             cost = {self._keys[0]: cost}
         for key in (cost or {}).keys() - self._keys:
             hint = suggest(str(key), self._keys) or " Give the agent a Constraint of that name."

@@ -160,7 +160,7 @@ class _Table:
         values: Array = pandas.to_numeric(cells, errors="coerce").to_numpy(np.float64)
         for row in np.flatnonzero(np.isnan(values) & cells.notna())[:1]:
             raise InputError(
-                f"{self.where(row)} has {name} = {cells.iloc[row]!r}, which is no plain number. Write it "
+                f"{self.where(row)} has {name} = {cells.iloc[row]!r}, which is not a plain number. Write it "
                 "with no unit and no thousands separator."
             )
         return values

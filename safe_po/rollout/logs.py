@@ -49,7 +49,7 @@ def as_rollout(episodes: Sequence[LoggedEpisode], problem: Problem, head: Head, 
     """The episodes as a policy with that head and memory would have seen them."""
     if memory.action_repeat > 1 or problem.critic_info:
         raise InputError(
-            "A log has no held actions and no info. Leave out --action-repeat and --critic-info."
+            "A log holds neither repeated actions nor info. Leave out --action-repeat and --critic-info."
         )
     return Rollout.join([_rollout(episode, problem, head, memory) for episode in episodes])
 

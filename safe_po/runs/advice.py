@@ -11,6 +11,8 @@ from safe_po.runs.diagnosis import diagnosis, or_auto
 from safe_po.runs.findings import HISTORY, Findings, action_text
 from safe_po.runs.results import Evaluation
 from safe_po.runs.trouble import FEWEST_BATCHES, as_bounded, enforced_costs, troubles
+from safe_po.settings.algorithms import ALGORITHMS, AUTO, CONSTRAINED, WITH_TARGETS
+from safe_po.system.array_names import split_member
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -33,7 +35,7 @@ def advice(
         progress = progress[progress["attempt"].isin(findings.lineage)]
     results = (pair for each in (judged or {}).values() for pair in each.constraints.items())
     unmet = {name for name, result in results if result.verdict != "met"}
-    lines = [*diagnosis(progress, config, unmet), *lines]
+    lines = [*_broken(progress, config, judged or {}), *diagnosis(progress, config, unmet), *lines]
     ended = progress.assign(**as_bounded(progress, config)).dropna(subset="return")
     if len(ended) >= FEWEST_BATCHES:
         lines += [*_conflicts(ended, config), *_too_noisy(ended, config, findings)]
@@ -42,6 +44,19 @@ def advice(
         lines += _under_a_constant(judged["deterministic"], config, findings)
         lines += _modes_differ(judged["stochastic"], judged["deterministic"], findings)
     return lines
+
+
+def _broken(progress: "DataFrame", config: Config, judged: Mapping[str, Evaluation]) -> Iterator[str]:
+    results = (pair for each in judged.values() for pair in each.constraints.items())
+    names = dict.fromkeys(split_member(name)[0] for name, result in results if result.verdict == "not met")
+    if not names:
+        return
+    limits = f"limit{'s' * (len(names) > 1)} of {', '.join(map(repr, names))}"
+    if (algo := config["algo"]) in ALGORITHMS and algo not in (AUTO, *CONSTRAINED):
+        yield f"{algo} enforces nothing. To keep the {limits}, train with --algo {AUTO}."
+    else:
+        aim = ", or aim further inside with a larger --margin" * (algo in WITH_TARGETS)
+        yield f"To keep the {limits}, train for longer with --steps {2 * config['steps']}{aim}."
 
 
 def _conflicts(ended: "DataFrame", config: Config) -> Iterator[str]:

@@ -14,9 +14,10 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 # Steps shrink towards the end, so every curve ends flat. Its end is set against an earlier stretch.
-_EARLIER, _LATE = (0.5, 0.7), (0.8, 1.0)
+_EARLY, _EARLIER, _LATE = (0.0, 0.3), (0.5, 0.7), (0.8, 1.0)
 _SECOND_HALF = 0.5, 1.0  # the last, short steps alone give a noisy price
 _SLIGHT = 0.05  # of all that the return has moved
+_UNCLEAR = 0.3  # of the whole rise: a later rise this large could hide in the noise
 _STANDARD_ERRORS = 3
 _NEAR = 0.3  # a cost under this share of its limit holds nothing back
 
@@ -71,10 +72,18 @@ def _trend(returns: Array, steps: Array, bought: float) -> tuple[bool, str]:
     )
     if _rise(returns) - bought > slight and last > first:
         return True, f"Return was still improving, from {earlier.mean():.4g} to {last:.4g}."
-    if last <= first + slight:
-        return False, f"Return did not rise: it began at {first:.4g}, and ended near {last:.4g}."
+    course = f"it began at {first:.4g}, and ended near {last:.4g}"
+    # Noise often grows with the return, so the first batch is judged by that of the batches around it.
+    early_noise = np.diff(_stretch(returns, _EARLY)).std() / math.sqrt(2)
+    error = math.hypot(early_noise, late.std(ddof=1) / math.sqrt(len(late)))
+    if last - first <= min(error, _SLIGHT * abs(first)):
+        return False, f"Return did not rise: {course}."
+    if last - first <= _STANDARD_ERRORS * error:
+        return False, f"Return is too noisy to tell whether it rose: {course}."
+    if slight > _UNCLEAR * (last - first):
+        return False, f"Return rose: {course}. It is too noisy to tell whether it would rise further."
     reached = steps[np.argmax(returns >= last - slight)]
-    return False, f"Return stalled near {last:.4g}, which it first came close to by step {reached:,.0f}."
+    return False, f"Return stalled near {last:.4g}. It first came close to that by step {reached:,.0f}."
 
 
 def _price(progress: "DataFrame", name: str) -> float:
@@ -97,7 +106,7 @@ def _held(
     if price <= 0 or not cost or cost < limit - (1 - _NEAR) * abs(limit):
         return ""
     if math.isinf(price):
-        return f"Most later updates went wholly on lowering {name!r}. Try {longer}."
+        return f"Most later updates only lowered {name!r}, and could not raise the return. Try {longer}."
     is_chance = f"chance.{name}" in progress
     unit, price = ("percentage point", price / 100) if is_chance else ("unit", price)
     worth = f": each {unit} more of it is worth about {price:.2g} of return" * math.isfinite(price)

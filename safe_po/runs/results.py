@@ -190,24 +190,40 @@ def described(name: str, result: ConstraintResult, remark: str = "") -> list[str
 
 def _describe(result: ConstraintResult) -> list[str]:
     is_unseen = result.worst == 0 and not any(result.values)
-    mean = f"mean {result.mean:.4g}" + ("" if is_unseen else f" ({result.ci[0]:.4g} to {result.ci[1]:.4g})")
-    if result.discount < 1:
-        mean += f" discounted at {result.discount:g}, {result.undiscounted_mean:.4g} undiscounted"
-    if result.verdict is None:
-        return [f"{mean}, no limit"]
-    source = "as declared" if result.worst_declared else "the most seen"
     limit, (low, high) = Limit.of(result), result.value_ci
-    if limit.kind != "mean":
-        bounds = f" ({low:.4g} to {high:.4g})" * (bool(limit.chance) or not is_unseen)
-        mean = f"{limit.figure}: {result.value:.4g}{bounds}; {mean}"
+
+    def bounded(value: float, bounds: tuple[float, float]) -> str:
+        return f"{value:.4g}" + f" ({bounds[0]:.4g} to {bounds[1]:.4g})" * (not is_unseen)
+
+    mean = f"The mean cost is {bounded(result.mean, result.ci)}"
+    if result.discount < 1:
+        mean += f" discounted at {result.discount:g}, and {result.undiscounted_mean:.4g} undiscounted"
+    if result.verdict is None:
+        return [f"no limit. {mean}."]
+    verdict, notes = result.verdict.upper(), result.note.splitlines()
+    if limit.chance:
+        share = f"{_percent(result.value)} of episodes ({_percent(low)} to {_percent(high)})"
+        return [
+            f"{verdict}. {share} cost more than {limit.limit:g}. The limit is {100 * limit.chance:g}%.",
+            *notes,
+            f"{mean}.",
+        ]
+    figure = f"The {limit.figure} is {bounded(result.value, result.value_ci)}" if limit.tail else mean
+    source = "as declared" if result.worst_declared else "the most seen"
+    assumed = (
+        f"{_percent(result.violation_rate or 0)} of episodes cost more than that. "
+        f"The verdict assumes that none can cost over {result.worst:.4g}, {source}."
+    )
     return [
-        f"{limit} {result.verdict.upper()}, {mean}",
-        *result.note.splitlines(),
-        ""
-        if is_unseen or limit.chance
-        else f"{100 * (result.violation_rate or 0):.3g}% of episodes were over the limit. "
-        f"Assumes none can cost over {result.worst:.4g}, {source}.",
+        f"{verdict}. {figure}. The limit is {limit.limit:g}.",
+        assumed * (not is_unseen),
+        *notes,
+        f"{mean}." * bool(limit.tail),
     ]
+
+
+def _percent(share: float) -> str:
+    return f"{100 * share:.3g}%"
 
 
 def doubted(result: ConstraintResult, *doubts: str) -> ConstraintResult:

@@ -11,9 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import TypeAdapter
 
-from safe_po.ops.limits import Limit
 from safe_po.policies.policy import Policy
-from safe_po.runs import files
+from safe_po.runs import closing, files
 from safe_po.runs.advice import advice
 from safe_po.runs.checkpoint_file import Checkpoint
 from safe_po.runs.findings import OWN_SETTINGS, Attempt, read_findings
@@ -126,26 +125,23 @@ class Run:
         return plot_curves(self.progress, self.config["constraints"])
 
     def __str__(self) -> str:
-        unjudged = ["No verdict, since the policy was not evaluated: `safe-po eval` gives one."]
-        if (done := self._stored_policy.steps) < self.config["steps"]:
-            unjudged.append(f"It stopped at step {done:,}: safe-po resume {shlex.quote(str(self.path))}")
         counted = self._verdicts.counted(self._stored_policy.steps)
-        counted = dict(list(counted.items())[self._is_controller :])  # a controller's two modes are one
-        verdicts = [str(result) for result, _ in counted.values()] or unjudged
+        # A controller's two modes are one.
+        judged = {mode: result for mode, (result, _) in list(counted.items())[self._is_controller :]}
+        lines = [*map(str, self.attempts), ""] if self.attempts[1:] else self._start()
+        lines += [str(self.controller)] if self.controller else []
+        lines += map(str, [*judged.values(), *self.stress_tests])
         if saved := len(self.saved_evaluations):
-            verdicts.append(
-                f"Saved evaluations: {saved}. Only the first of a mode can settle an open verdict."
+            lines.append(
+                f"Saved evaluations: {saved}. Only the first for each kind of action can decide an undecided "
+                "verdict."
             )
-        commands = settling_commands(
-            self.path, self.config, (result for result, _ in counted.values()), self.saved_evaluations
+        answers = closing.closing(
+            closing.limits_answer(judged, self.stress_tests),
+            closing.return_answer(judged, self._first_return(), self.controller),
+            self._next_steps(judged),
         )
-        if self._verdicts.final_steps == done and self._verdicts.was_interrupted:
-            commands = [f"safe-po resume {shlex.quote(str(self.path))}"]
-        verdicts += [f"To decide: {command}" for command in commands]
-        verdicts += map(str, self.stress_tests)
-        verdicts += [str(self.controller)] if self.controller else []
-        verdicts += map(str, self.attempts) if self.attempts[1:] else self._start()
-        return "\n".join([*verdicts, *self._from_the_log(), *self._earlier_policy(), f"Run: {self.path}"])
+        return "\n".join([*lines, *[""] * bool(lines), *answers, f"Run: {self.path}"])
 
     def __repr__(self) -> str:
         return f"Run({str(self.path)!r})"
@@ -164,31 +160,37 @@ class Run:
         tried = [each.tried for each in self.attempts if each.tried != OWN_SETTINGS]
         return [f"After a few trial episodes, the run chose {text}." for text in tried]
 
-    def _from_the_log(self) -> list[str]:
-        with suppress(InputError):  # the verdicts stand without the log
-            return advice(self.progress, self.config, self._findings, self.evaluation)
-        return []
+    def _first_return(self) -> float | None:
+        with suppress(InputError, IndexError):
+            return float(self.progress["return"].dropna().iloc[0])
+        return None
 
-    def _earlier_policy(self) -> list[str]:
-        """Where to turn, if the last policy is over a limit."""
-        over = [
-            "deterministic" if mode == "deterministic" else "sampled"
-            for mode, result in (self.evaluation or {}).items()
-            if any(
-                (bound := Limit.of(cost).bound) is not None and cost.value > bound
-                for cost in result.constraints.values()
+    def _next_steps(self, judged: Mapping[str, Evaluation]) -> list[str]:
+        run, done, steps = shlex.quote(str(self.path)), self._stored_policy.steps, list[str]()
+        if self._verdicts.final_steps == done and self._verdicts.was_interrupted:
+            steps.append(f"To finish its evaluation, run: safe-po resume {run}")
+        elif judged:
+            commands = settling_commands(self.path, self.config, judged.values(), self.saved_evaluations)
+            steps += (" ".join(filter(None, each)) for each in closing.open_verdicts(judged, commands))
+        elif done < self.config["steps"]:
+            steps.append(f"It stopped at step {done:,}. To go on, run: safe-po resume {run}")
+        else:
+            steps.append(f"To judge it, run: safe-po eval {run} --deterministic")
+        if self._is_controller:
+            return steps
+        with suppress(InputError):  # the verdicts stand without the log
+            steps += advice(self.progress, self.config, self._findings, self.evaluation)
+        steps += closing.earlier_policy(self.evaluation or {}, self._best.steps if self._best else None, run)
+        verdicts = {cost.verdict for each in judged.values() for cost in each.constraints.values()}
+        if verdicts - {None} == {"met"} and self.config["env"] and not self.stress_tests:
+            steps.append("Before you deploy it, test it on other plants with `safe-po stress`.")
+        elif any(test.outcome == "broken" for test in self.stress_tests):
+            steps.append(
+                "Narrow the range, or train for longer."
+                if self.config.get("vary")
+                else "To keep the limits on every plant, train with the same --vary."
             )
-        ]
-        if not over or self._is_controller:
-            return []
-        opening = f"With {' and with '.join(over)} actions, this policy ended over a limit"
-        if self._best is None:
-            return [f"{opening}, and no earlier one was kept as inside every limit."]
-        flags = " --deterministic" * (over == ["deterministic"])
-        return [
-            f"{opening}. The best one whose sampled batch was inside is from step {self._best.steps:,}.",
-            f"Judge it on fresh episodes: safe-po eval {shlex.quote(str(self.path))} --best{flags}",
-        ]
+        return steps
 
     def _warn_of_another_shield(self, shield: Any) -> None:
         if (given := choose_shield(shield)) is None:
@@ -212,7 +214,8 @@ class Run:
             return self._stored_policy
         if self._best is None:
             raise InputError(
-                f"{self.path} has no readable best policy, which takes a batch inside every limit. "
+                f"{self.path} has no readable best policy. One is saved only when a training batch is inside "
+                "every limit. "
                 "Leave out --best."
             )
         # All of training bears on the worst that a step can cost.

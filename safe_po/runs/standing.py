@@ -53,9 +53,7 @@ def standing(
             for file, digest in named.items()
             if file.endswith(".py") and file_hash(Path(file)) not in (digest, None)
         ]
-        unrecorded = (
-            "This run is from before verdicts recorded what they judged, so not all of that is checked."
-        )
+        unrecorded = "This run was made by an old version, so not every change to its code can be detected."
         return _out_of_date(changed) if changed else Standing(True, unrecorded)
     present = basis_of(policy or basis["policy"], config, sources)
     if changed := [f"the {part}" for part in present if present[part] != basis[part]]:
@@ -87,5 +85,5 @@ def file_hash(path: Path) -> str | None:
 def _out_of_date(changed: list[str]) -> Standing:
     names = ", ".join(dict.fromkeys(changed))
     return Standing(
-        False, f"{OUT_OF_DATE}: {names} changed after this was judged. `safe-po eval --save` judges afresh."
+        False, f"{OUT_OF_DATE}: {names} changed after this was judged. `safe-po eval --save` judges it again."
     )

@@ -95,7 +95,7 @@ def column(table: DataFrame, name: str, path: Path, *, whole: bool = True) -> Ar
     values = pandas.to_numeric(cells, errors="coerce").to_numpy(np.float64)
     if len(texts := np.flatnonzero(np.isnan(values) & cells.notna())):
         raise InputError(
-            f"{path} has {cells.iloc[texts[0]]!r} in row {lines[texts[0]]} of {name!r}, which is no plain "
+            f"{path} has {cells.iloc[texts[0]]!r} in row {lines[texts[0]]} of {name!r}, which is not a plain "
             "number. Restore it, or save it with decimal points and no thousands separators."
         )
     if whole and len(gaps := np.flatnonzero(~np.isfinite(values))):

@@ -68,7 +68,7 @@ class Tracking:
     def _warn(self) -> None:
         for feed in [feed for feed in self._feeds if feed.failure]:
             self._feeds.remove(feed)
-            message = f"Tracking by {feed.name} stopped, since {feed.failure}. The run's own log is whole."
+            message = f"Tracking by {feed.name} stopped, since {feed.failure}. The run's own log is complete."
             warnings.warn(message, SafePOWarning, stacklevel=1)
 
 

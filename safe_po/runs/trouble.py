@@ -90,6 +90,6 @@ def _out_of_reach(
                 f"reach {name}",
                 f"Training has not met the limit of {name!r}{beside}: no batch has been inside, "
                 f"and the cost has settled near {lately:.4g} against {limits[name]:g}. "
-                "Learning may have stalled, or the limit be out of reach. Try another --seed or more "
+                "Learning may have stalled, or the limit may be out of reach. Try another --seed or more "
                 "--steps.",
             )

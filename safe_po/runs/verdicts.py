@@ -22,6 +22,7 @@ from safe_po.system.errors import InputError, SafePOError
 from safe_po.system.sources import Sources
 
 MODES = ("stochastic", "deterministic")
+ACTIONS = dict(zip(MODES, ("sampled", "deterministic"), strict=True))  # each mode, in words
 
 
 class Verdicts:
@@ -123,9 +124,9 @@ class Verdicts:
 
 def settling_commands(
     folder: Path, config: Mapping[str, Any], counted: Iterable[Evaluation], saved: Sequence[Evaluation]
-) -> list[str]:
-    """For each mode whose verdict is open, and has not had its one second try."""
-    commands = []
+) -> dict[str, str]:
+    """By mode, for each whose verdict is open and has not had its one second try."""
+    commands: dict[str, str] = {}
     code = [config.get("network"), config.get("shield"), *(each["cost"] for each in config["constraints"])]
     needs_python = config["env"] is None or NOT_STORED in code
     for result in counted:
@@ -140,7 +141,7 @@ def settling_commands(
         flags = ["--episodes", str(needed), *["--deterministic"] * (result.mode == "deterministic"), "--save"]
         in_python = f"episodes={needed!r}, deterministic={result.mode == 'deterministic'}, save=True"
         in_shell = shlex.join(["safe-po", "eval", str(folder.absolute()), *flags])
-        commands.append(f"safe_po.evaluate(run, {in_python})" if needs_python else in_shell)
+        commands[result.mode] = f"safe_po.evaluate(run, {in_python})" if needs_python else in_shell
     return commands
 
 

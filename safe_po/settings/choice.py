@@ -91,7 +91,7 @@ def _own(given: Any) -> AlgorithmChoice:
     own = references.load(given, "class") if isinstance(given, str) else given
     if not (isinstance(own, type) and callable(getattr(own, "update", None))):
         raise InputError(
-            f"{given} is no algorithm. Give a class with __init__(policy, settings) and update(batch)."
+            f"{given} is not an algorithm. Give a class with __init__(policy, settings) and update(batch)."
         )
     name, settings = own.__name__, getattr(own, "Settings", _NoSettings)
     if not (isinstance(settings, type) and "__dataclass_fields__" in vars(settings)):

@@ -72,7 +72,7 @@ class RunSettings:
     track: Annotated[tuple[Literal["mlflow", "tensorboard", "wandb"], ...], BeforeValidator(words)] = setting(
         (), "also log to these trackers, each of which needs its package"
     )
-    label: str = setting("", "free text, stored with the run")
+    label: str = setting("", "a name for the run in reports")
 
 
 @dataclass(frozen=True)

@@ -324,7 +324,8 @@ def _complete(name: str, draft: _Draft, gamma: float, gae_lambda: float, need_li
     kinds = [flag(kind) for kind in _KINDS if values.get(kind)]
     if kinds[1:]:
         raise InputError(
-            f"{name!r} has both --chance and --tail, and a constraint is of one kind. Keep one, or give the "
+            f"{name!r} has both --chance and --tail, and a constraint can have only one of them. Keep one, "
+            "or give the "
             "cost again under another name."
         )
     if kinds and values["limit"] is None:

@@ -53,7 +53,7 @@ class Sweep:
         if self.failed:
             count = f"{len(self.failed):,} of {len(self.failed) + len(self.runs):,} runs failed"
             lines = (f"  {run.name}: {run.reason}" for run in self.failed)
-            parts.append("\n".join([f"{count}. The same sweep again tries just those.", *lines]))
+            parts.append("\n".join([f"{count}. Run the same command again to retry just those.", *lines]))
         return "\n\n".join(filter(None, [*parts, f"Report: {self.report}" if self.report else ""]))
 
 
@@ -137,7 +137,7 @@ def _train_unfinished(jobs: Sequence[Job], address: str | None, quiet: bool) -> 
         try:
             schedule.run(share_last_cores=address is None)
         except BaseException as error:
-            error.add_note("The same sweep again goes on from here.")
+            error.add_note("Run the same command again to go on from here.")
             raise
     return schedule.failures
 

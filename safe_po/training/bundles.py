@@ -35,7 +35,8 @@ class Bundles:
         self._costs, self._enforced, members = costs, list(enforced), [costs[index] for index in enforced]
         for cost in (cost for cost in members if (cost.limit or 0) < 0):
             raise InputError(
-                f"Among so many limits, that of {cost.name!r} cannot be negative. Shift its cost."
+                f"With more than 8 limits, none may be negative, and that of {cost.name!r} is. Add a "
+                "constant to its cost."
             )
         arrays, names = arrays_in(cost.name for cost in members), [cost.name for cost in members]
         bundle_of = {

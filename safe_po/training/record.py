@@ -92,7 +92,7 @@ class Record:
     def _outcome(self, names: Sequence[str], every: Sequence["Record"], shipped: "Record") -> str:
         heirs = [each.number for each in every if each.parent == self.number]
         if self is shipped:
-            return "It ships, as the best that was validated." if self.validation else "It ships."
+            return "It ships, since it did best in validation." if self.validation else "It ships."
         if self.fault:
             return FAULTS[self.fault]
         if heirs:

@@ -59,7 +59,7 @@ def test_recovers_from_a_start_outside_two_limits_and_ends_inside_the_margin(alg
 def test_the_baselines_reach_the_unconstrained_optimum_and_say_how_far_over_they_are(algo):
     run = quick("run", algo, limit=5, **options_for(algo) | {"steps": 24_000})
     assert outcome(run) == pytest.approx((0, 9), abs=0.3)
-    assert "limit 5 NOT MET" in str(run)
+    assert ": NOT MET." in str(run)
     assert f"{outcome(run)[1] - 5:.4g} over the limit" in str(run)
 
 

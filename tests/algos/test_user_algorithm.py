@@ -90,7 +90,7 @@ def test_diagnostics_that_come_and_go_keep_their_columns():
         (algorithm(lambda self, batch: {"loss": batch.advantages}), "single numbers"),
         (algorithm(lambda self, batch: {"cost.cost": 0}), "cannot log"),
         (algorithm(lambda self, batch: {"=1+1": 0}), "cannot log"),
-        (algorithm(update=None), "is no algorithm"),
+        (algorithm(update=None), "is not an algorithm"),
         (algorithm(Settings=dict), "must be a dataclass"),
         (algorithm(state_dict=dict), "both, or neither"),
         (with_settings(gamma=0.5), "Rename it"),

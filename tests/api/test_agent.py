@@ -114,7 +114,7 @@ def test_calls_out_of_order_and_an_episode_that_is_cut_short():
 
 
 @pytest.mark.parametrize(
-    ("options", "message"), [({}, "has no limit"), ({"workers": 2}, "the loop is yours")]
+    ("options", "message"), [({}, "has no limit"), ({"workers": 2}, "run the loop yourself")]
 )
 def test_bad_options(options, message):
     with pytest.raises(InputError, match=message):

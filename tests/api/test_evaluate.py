@@ -28,8 +28,9 @@ def test_the_best_policy_is_the_one_that_played_the_best_batch_inside_the_limits
     assert 0 < index < len(run.progress) - 1
     assert (safe_po.load_policy(run, best=True).act([1]) == policies[index].act([1])).all()
     assert read_policy(run.path / "best_policy.safetensors").steps == 200 * index
-    assert f"from step {200 * index:,}.\nJudge it on fresh episodes: safe-po eval '{run.path}' --best" in str(
-        run
+    assert (
+        f"from step {200 * index:,}.\n  Judge it on fresh episodes: safe-po eval '{run.path}' --best"
+        in str(run)
     )
 
     assert main(["eval", "my run", "--best", "--json", "--workers", "1"]) == 0

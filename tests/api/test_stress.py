@@ -52,7 +52,7 @@ def test_ranges_are_read_in_every_form_and_as_they_are_stored(given, expected):
 @pytest.mark.parametrize(
     ("vary", "message"),
     [
-        (None, "Nothing was named"),
+        (None, "No parameter to vary"),
         ("gain", "Give NAME=LOW:HIGH"),
         ("gain=2:1", "lower end first"),
         ("gain=1:x", "An end of --vary gain"),

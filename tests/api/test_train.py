@@ -32,7 +32,7 @@ print(safe_po.load_policy("runs/torque").act([0.1] * 17).tolist())
 def test_a_script_with_no_main_guard_and_its_policy_in_a_new_process():
     Path("script.py").write_text(SCRIPT_WITHOUT_A_MAIN_GUARD)
     done = subprocess.run([sys.executable, "script.py"], capture_output=True, text=True, check=True)
-    assert "torque: limit 50 MET" in done.stderr
+    assert "torque: MET" in done.stderr
     assert not Path("MUJOCO_LOG.TXT").exists()
     policy = safe_po.load_policy("runs/torque")
     for _ in range(2):
@@ -61,7 +61,7 @@ def test_a_discounted_cost_is_labelled_and_is_the_one_judged():
     assert (first["cost.cost"], first["cost_undiscounted.cost"]) == pytest.approx((63.4, 100), abs=0.01)
     assert first["offset.cost"] == 0  # the solver sees it inside the limit
     assert (result.mean, result.undiscounted_mean) == pytest.approx((63.4, 100), abs=0.01)
-    assert "limit 70 MET, mean 63.4 (" in str(run)
+    assert "MET. The mean cost is 63.4 (" in str(run)
     assert "discounted at 0.99, 100 undiscounted" in str(run)
 
 

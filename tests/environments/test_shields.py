@@ -52,7 +52,7 @@ def test_a_shield_follows_its_run_and_each_verdict_names_it(capfd):
     assert safe_po.evaluate("run", env=Fragile, quiet=True).shield == "keep"
     bare = safe_po.evaluate("run", shield="none", quiet=True)
     assert (bare.shield, list(bare.constraints), "WITHOUT its shield" in str(bare)) == (None, ["cost"], True)
-    with pytest.raises(InputError, match="--save keeps"):
+    with pytest.raises(InputError, match="--save works only"):
         safe_po.evaluate("run", shield="none", save=True)
     with pytest.raises(InputError, match="A run keeps its settings"):
         quick("run", limit=5, shield="none", resume=True)
@@ -71,7 +71,7 @@ def test_a_shield_follows_its_run_and_each_verdict_names_it(capfd):
 def test_a_loaded_policy_never_drops_its_shield_unasked():
     run, obs = quick("run", limit=5, shield=lambda obs, action: np.array([0.25, 1])), [[1.0], [-1.0]]
     assert run.policy.act(obs).tolist() == [[0.25, 1]] * 2
-    with pytest.raises(InputError, match="--save keeps"):
+    with pytest.raises(InputError, match="--save works only"):
         safe_po.evaluate(run, shield=lambda obs, action: action, save=True)
     assert safe_po.evaluate(run, save=True, quiet=True).shield == "<lambda>"
     for load in (safe_po.load_policy, safe_po.evaluate, safe_po.record_video):

@@ -223,7 +223,7 @@ OBS = np.zeros(1, np.float32)
         (changed(step=lambda self, a: (OBS, None, False, False, {})), "one number as its reward"),
         (changed(step=lambda self, a: (OBS, 0, False, False, 1.0, {})), r"\(obs, reward, cost, terminated"),
         (changed(step=lambda self, a: (OBS, 0, None, False, False, {})), "'cost'.* gave None"),
-        (type("Duck", (), {"step": None}), "Duck is no gymnasium.Env"),
+        (type("Duck", (), {"step": None}), "Duck is not a gymnasium.Env"),
     ],
 )
 def test_what_cannot_be_trained_on_is_refused_with_what_to_change(env, message):

@@ -140,7 +140,7 @@ def test_an_edit_to_a_registered_environment_puts_its_verdict_out_of_date(made, 
     Path("make.py").write_text(f"{registration}\ndef make():\n    return {made}\n")
     flags = "--algo cpo --env make.py:make --limit 9 --steps 200 --eval-episodes 32 --workers 1 --out run"
     subprocess.run([*SAFE_PO, "train", *flags.split()], check=True, capture_output=True)
-    assert "limit 9 MET" in str(safe_po.load_run("run"))
+    assert ": MET." in str(safe_po.load_run("run"))
     Path("plant.py").write_text("from toys import Scripted as Plant\n")
     assert "Out of date: plant.py" in str(safe_po.load_run("run"))
 
@@ -229,7 +229,7 @@ def test_ctrl_c_keeps_the_verdict_so_far_and_resume_finishes_it(rounds, episodes
     assert main(["train", *flags.split(), "run"]) == 1
     said = capsys.readouterr().err
     assert f"{episodes[0]} episodes, interrupted" in said
-    assert ("limit 9 MET" in said, "To decide: safe-po resume" in said) == (rounds > 1, True)
+    assert (": MET." in said, "evaluation, run: safe-po resume" in said) == (rounds > 1, True)
     stored = json.loads(Path("run/evaluation.json").read_text())
     assert [
         stored[mode]["episodes"] for mode in ("stochastic", "deterministic") if mode in stored
@@ -264,6 +264,6 @@ def test_a_peak_and_the_mean_of_the_peaks_each_have_their_name():
 def test_an_edit_to_a_model_file_puts_the_verdict_out_of_date():
     Path("arm.xml").write_text("<mujoco/>")
     Path("arm.py").write_text("from toys import Reach\nclass Arm(Reach):\n    model_file = 'arm.xml'\n")
-    assert "limit 9 MET" in str(quick("run", env="arm.py:Arm", limit=9, eval_episodes=32))
+    assert ": MET." in str(quick("run", env="arm.py:Arm", limit=9, eval_episodes=32))
     Path("arm.xml").write_text("<mujoco model='longer'/>")
     assert "Out of date: arm.xml" in str(safe_po.load_run("run"))

@@ -227,7 +227,7 @@ def test_a_batch_that_was_over_its_limit_before_a_late_stop_earns_no_met_after_i
     with pytest.raises(StopError):
         quick("run", callback=stop_at(19), **options)
     assert (
-        "resuming set back"
+        "resuming the run reset them"
         in quick("run", resume=True, **options).evaluation["stochastic"].constraints["cost"].note
     )
 

@@ -64,9 +64,9 @@ def test_a_deterministic_task_and_an_unseeded_one_stay_usable():
     def unseeded():
         return Scripted(lambda env: {"cost": np.random.default_rng().random()}, horizon=2)
 
-    assert "limit 30 MET" in str(quick("same", "trpo", Scripted(lambda env: {"cost": 1.0}), limit=30, **AUTO))
+    assert ": MET." in str(quick("same", "trpo", Scripted(lambda env: {"cost": 1.0}), limit=30, **AUTO))
     with pytest.warns(SafePOWarning, match="cannot be repeated"):
-        assert "limit 2 MET" in str(quick("fresh", "trpo", unseeded, limit=2, **AUTO))
+        assert ": MET." in str(quick("fresh", "trpo", unseeded, limit=2, **AUTO))
 
 
 def test_a_costly_episode_that_training_saw_counts_whole():

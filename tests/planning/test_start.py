@@ -136,7 +136,7 @@ class Applies(nn.Module):
         (nn.Linear(7, 2), r"given \(5, 1\), raised RuntimeError.*\[N, inputs\]"),
         (nn.LSTM(1, 2), r"gave tuple"),
         (nn.Linear(1, 2).requires_grad_(False), "parameters that require a gradient"),
-        (Applies(lambda _, x: nn.functional.dropout(x)), "two answers to one input"),
+        (Applies(lambda _, x: nn.functional.dropout(x)), "two different outputs"),
         (Applies(lambda _, x: x - x.mean(0)), "depends on the batch"),
         (lambda: Applies(lambda self, x: x + self.hidden_offset), "register_buffer"),
         (Applies(lambda _, x: x * np.nan), "NaN"),

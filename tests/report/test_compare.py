@@ -166,7 +166,7 @@ def test_only_groups_that_met_the_limit_on_every_seed_are_ranked():
 
 def test_no_winner_is_named_when_no_group_met_the_limit():
     write_group("cpo", [1, 2, 3], episodes=CLOSE)
-    assert compare("runs").conclusions[0].text == "No run was shown to meet every limit."
+    assert compare("runs").conclusions[0].text.startswith("No run was shown to meet every limit.")
 
 
 def test_a_repeated_seed_or_folder_counts_once():

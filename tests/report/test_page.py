@@ -57,7 +57,14 @@ def brightness(page, colour):
 @pytest.mark.parametrize("theme", ["light", "dark"])
 @pytest.mark.parametrize(
     ("width", "media"),
-    [(390, "screen"), (1001, "screen"), (1280, "screen"), (1920, "screen"), (A4_PRINTABLE, "print")],
+    [
+        (390, "screen"),
+        (1024, "screen"),
+        (1101, "screen"),
+        (1280, "screen"),
+        (1920, "screen"),
+        (A4_PRINTABLE, "print"),
+    ],
 )
 def test_nothing_is_cut_off_and_the_verdict_comes_first(browser, varied, width, media, theme):
     page = opened(browser, varied, width, media=media, color_scheme=theme)
@@ -128,3 +135,32 @@ def test_a_tail_limit_and_a_verdict_that_is_out_of_date_are_named(browser):
     assert "tail limit 25 on the costliest 50%" in page.inner_text("#verdicts")
     assert "Verdicts are out of date" in page.inner_text("#verdicts")
     assert "out of date" in " ".join(page.locator("table.verdicts").all_inner_texts())
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::safe_po.SafePOWarning")
+def test_a_controller_a_stress_test_and_an_array_of_limits_fit_the_page(browser):
+    motor = Path(__file__).parents[2] / "scripts/examples/motor.py"
+    task = {"env": f"{motor}:Motor", "limit": 1, "workers": 1, "quiet": True}
+    safe_po.evaluate(f"{motor}:PI", out="runs/pi", episodes=32, **task)
+    safe_po.train("cpo", steps=4000, eval_episodes=32, out="runs/policy", **task)
+    safe_po.stress("runs/pi", vary={"resistance": (0.5, 1.5)}, plants=16, workers=1, quiet=True)
+    array = safe_po.Constraint("joint", cost=lambda step: [0.1, 0.2, 0.9], limit=5)
+    quick("runs/array", constraints=[array], limit={"cost": None}, eval_episodes=32)
+    safe_po.compare("runs", out="report")
+    page = opened(browser, "report", 1280)
+    assert "controller PI" in page.inner_text("#verdicts")
+    assert re.search(r"Stress test of controller PI .*: broken", page.inner_text("#verdicts"))
+    assert "joint.2, the worst of 3" in page.inner_text("main")
+    assert not page.locator(".members p").first.is_visible()
+    page.evaluate(OPEN_ALL)
+    assert "joint.0" in page.inner_text(".members")
+    assert page.locator(".stress img").count() == 2
+    assert page.evaluate(CUT_OFF) == []
+
+
+def test_a_peers_log_is_marked_and_no_link_replaces_the_page(browser, varied):
+    page = opened(browser, varied)
+    assert "training log, no evaluation" in page.locator("tr", has_text="OmniSafe").first.inner_text()
+    assert page.locator("a[href^='figures/']").count() == 2
+    assert page.locator("a:not([href^='#']):not([target=_blank])").count() == 0

@@ -78,7 +78,7 @@ def test_a_table_as_a_spreadsheet_saves_it_reads_like_a_clean_one(saved):
         ("b,-1", "b,nan", "Row 3 .* no finite observation"),
         ("-3,", ",", "Row 4 .* no finite reward"),
         ("0.125", "1.5", "Row 3 .* action.0 = 1.5, which is out of bounds"),
-        ("0.125", "3 V", "Row 3 .* no plain number"),
+        ("0.125", "3 V", "Row 3 .* not a plain number"),
         ("b,", ",", "Row 3 .* no episode"),
         ("0.75,0", "0.75,1", "Row 2 .* goes on"),
         ("episode", "run", "no header"),

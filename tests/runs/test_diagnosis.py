@@ -72,7 +72,9 @@ def test_a_limit_that_takes_every_update_is_given_no_price():
 
     options = SHORT | {"batch_size": 80, "steps": 2400, "max_kl": 0.003, "adapt": "margin target"}
     run = quick("run", env=Scripted(script), limit=90, **options)
-    assert "Most later updates went wholly on lowering 'cost'. Try --steps 4800" in said(run)
+    assert "Most later updates only lowered 'cost', and could not raise the return. Try --steps 4800" in said(
+        run
+    )
 
 
 def test_a_return_that_is_given_up_for_a_limit_did_not_rise():

@@ -116,7 +116,7 @@ def test_a_run_that_moves_alone_still_finds_its_code_and_one_without_it_says_so(
 
 
 def test_a_run_of_the_first_format_says_that_it_has_no_record():
-    assert "before verdicts recorded what they judged" in str(load_run(FIXTURES / "format_1" / "run"))
+    assert "made by an old version" in str(load_run(FIXTURES / "format_1" / "run"))
 
 
 def test_a_stored_project_of_format_2_stands_evaluates_resumes_and_reports():

@@ -37,7 +37,7 @@ def run_first_program(page):
 @pytest.mark.parametrize(("page", "least_return"), [("guide.md", 180), ("agent.md", 60)])
 def test_a_pages_first_program_meets_its_limit_in_both_modes(page, least_return, capfd):
     run_first_program(page)
-    assert re.findall(r"off_centre: limit 10 ([A-Z ]+),", capfd.readouterr().err) == ["MET", "MET"]
+    assert re.findall(r"off_centre: ([A-Z ]+)\.", capfd.readouterr().err) == ["MET", "MET"]
     assert only_run().evaluation["stochastic"].return_.mean > least_return
 
 

@@ -70,11 +70,11 @@ def test_each_member_adds_up_its_own_entry(is_batch):
 
 def test_the_terminal_and_the_report_show_the_worst_member_and_the_rest_on_demand(capsys):
     run = quick("run", limit=[20, 1, 20], eval_episodes=40, **THREE)
-    assert ("flow.1: limit 1 NOT MET" in str(run), "flow.0" in str(run)) == (True, False)
+    assert ("flow.1: NOT MET" in str(run), "flow.0" in str(run)) == (True, False)
     assert "2 of the 3 limits are met" in str(run)
     main(["eval", "run", "--members", "--limit", "20", "--workers", "1", "--quiet"])
     shown = capsys.readouterr().out
-    assert all(f"flow.{place}: limit 20 MET" in shown for place in range(3))
+    assert all(f"flow.{place}: MET" in shown for place in range(3))
     assert "All 3 limits hold together" in shown
     main(["eval", "run", "--json", "--workers", "1", "--quiet"])
     assert list(json.loads(capsys.readouterr().out)["constraints"]) == ["flow.0", "flow.1", "flow.2"]

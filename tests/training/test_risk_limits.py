@@ -141,7 +141,7 @@ def test_eval_may_judge_another_kind_but_not_save_it():
     plain = Constraint("cost", chance=None)
     assert safe_po.evaluate(run, constraints=[plain], quiet=True).constraints["cost"].kind == "mean"
     assert safe_po.evaluate(run, limit="none", quiet=True).constraints["cost"].verdict is None
-    with pytest.raises(InputError, match="--save keeps"):
+    with pytest.raises(InputError, match="--save works only"):
         safe_po.evaluate(run, chance=0.9, save=True)
     Path("run/config.json").write_text(
         Path("run/config.json").read_text().replace('"chance": 0.3', '"chance": 0.9')
