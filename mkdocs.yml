@@ -26,45 +26,37 @@ plugins:
 nav:
   - Start:
       - index.md
-      - guide.md
-      - auto.md
+      - tutorial.md
+  - Jobs:
+      - few-steps.md
+      - robots.md
+      - signing-off.md
+      - comparing.md
+      - not-learning.md
       - migrating.md
-  - State the problem:
+  - Reference:
       - costs.md
-      - limits.md
       - environments.md
       - simulators.md
-      - checking.md
-  - Be safe from the first step:
+      - tasks.md
+      - policies.md
       - shields.md
       - controller.md
-  - Shape the policy:
-      - policies.md
-      - state.md
-  - Run many or long jobs:
-      - sweeps.md
-      - resuming.md
-      - ray.md
-      - trackers.md
-  - Compare, publish and ship:
+      - agent.md
+      - long-runs.md
+      - stress.md
       - reports.md
       - after-training.md
-  - Extend it:
-      - own-algorithm.md
-      - agent.md
-  - Reference:
-      - verdict.md
-      - algorithms.md
-      - adapting.md
-      - tasks.md
-      - navigation.md
-      - safety-gymnasium.md
       - settings.md
       - metrics.md
       - python.md
-      - parts.md
       - api.md
-      - development.md
-  - Benchmarks:
+      - own-algorithm.md
+      - parts.md
       - benchmarks.md
-      - exact.md
+  - Inner workings:
+      - verdict.md
+      - algorithms.md
+      - auto.md
+      - adapting.md
+      - development.md

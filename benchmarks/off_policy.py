@@ -3,6 +3,7 @@
 import argparse
 import tempfile
 import time
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ import loky
 import numpy as np
 
 import safe_po
-from benchmarks.markdown import each, header, row
+from benchmarks.markdown import each, header, marked, row
 from benchmarks.problems import PROBLEMS
 from benchmarks.untuned import train
 from safe_po.ops.limits import Limit
@@ -91,6 +92,13 @@ def print_speeds(steps: int = 3000) -> None:
     row(f"{ours:.0f}", f"{theirs:.0f}", f"{ours / theirs:.1f}")
 
 
+def print_row(algo: str, task: str, steps: int, seeds: list[tuple[float, float, float]]) -> None:
+    scores, shares, paid = zip(*seeds, strict=True)
+    earned = each(scores, ",.0f" if task in ROBOTS else ".2f")
+    costs = ", ".join(marked(f"{share:.2f}", share > 1) for share in shares)
+    row(f"`{algo}`", task, f"{steps:,}", earned, costs, each(paid, ",.0f"))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
@@ -98,24 +106,18 @@ def main() -> None:
     )
     parser.add_argument("--seeds", type=int, nargs="+", default=[10])
     parser.add_argument("--algo", default="sac-lag")
-    parser.add_argument("--steps", type=int, help="in the place of each task's own")
+    parser.add_argument("--steps", type=int, nargs="+", default=[0], help="in the place of each task's own")
     parser.add_argument("--speed", action="store_true", help="time the updates instead")
     given = parser.parse_args()
     if given.speed:
         return print_speeds()
-    header("Task", "Steps", "Score or return", "Cost / limit", "Cost paid in training")
+    header("Algorithm", "Task", "Steps", "Score or return", "Cost / limit", "Cost paid in training")
     with loky.ProcessPoolExecutor(loky.cpu_count()) as pool:
         jobs = {
-            task: [pool.submit(measure, task, seed, given.algo, given.steps) for seed in given.seeds]
-            for task in given.task
+            (task, steps or STEPS[task]): [
+                pool.submit(measure, task, seed, given.algo, steps) for seed in given.seeds
+            ]
+            for task, steps in product(given.task, given.steps)
         }
-        for task, seeds in jobs.items():
-            scores, shares, paid = zip(*(seed.result() for seed in seeds), strict=True)
-            form = ",.0f" if task in ROBOTS else ".2f"
-            row(
-                f"`{task}`",
-                f"{given.steps or STEPS[task]:,}",
-                each(scores, form),
-                each(shares, ".2f"),
-                each(paid, ",.0f"),
-            )
+        for (task, steps), seeds in jobs.items():
+            print_row(given.algo, task, steps, [seed.result() for seed in seeds])

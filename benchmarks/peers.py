@@ -1,4 +1,4 @@
-"""CPO here and in two other libraries: steps/s, or a race to a good return. Keep the machine idle.
+"""The steps a second of CPO, here and in two other libraries. Keep the machine idle.
 
 The peers take 6 GB in runs/benchmarks/peers. They need Python 3.13 and 3.10, which uv finds or downloads.
 """
@@ -12,22 +12,19 @@ import tempfile
 import threading
 import time
 from collections.abc import Generator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from functools import cache
 from pathlib import Path
-from queue import SimpleQueue
 from typing import NamedTuple
 
 from uv import find_uv_bin
 
 from benchmarks import ledger
-from benchmarks.markdown import header, marked, number, row
+from benchmarks.markdown import header, row
 
 OFFLINE = {"WANDB_MODE": "disabled", "WANDB_ERROR_REPORTING": "false"}
 TIMED_SECONDS = 15
-GOAL, LIMIT = 2500, 25
-TARGETS = {"HalfCheetah": 6, "Hopper": 5, "Ant": 0}  # times the faster peer
+ROBOTS = "HalfCheetah", "Hopper"
 
 
 class Library(NamedTuple):
@@ -36,7 +33,6 @@ class Library(NamedTuple):
     python: str = ""
     packages: tuple[str, ...] = ()
     fastest_envs: int = 0
-    racing_envs: int = 0
 
 
 class Iteration(NamedTuple):
@@ -50,9 +46,8 @@ class Iteration(NamedTuple):
 MASA_PINS = "gymnasium[mujoco]==1.4.0", "jax==0.12.2", "flax==0.12.12", "tensorflow==2.22.1", "numpy==2.5.5"
 LIBRARIES = (
     Library("safe_po", "safe_po"),
-    # MASA's batch grows with its environments, so its fastest count learns slowly.
-    Library("MASA-Safe-RL 0.3.11", "masa", "3.13", ("masa-safe-rl==0.3.11", *MASA_PINS), 64, 8),
-    Library("OmniSafe 0.5.0", "omnisafe", "3.10", ("omnisafe==0.5.0", "numpy<2", "torch==1.12.1"), 20, 20),
+    Library("MASA-Safe-RL 0.3.11", "masa", "3.13", ("masa-safe-rl==0.3.11", *MASA_PINS), 64),
+    Library("OmniSafe 0.5.0", "omnisafe", "3.10", ("omnisafe==0.5.0", "numpy<2", "torch==1.12.1"), 20),
 )
 
 
@@ -119,53 +114,9 @@ def rate(library: Library, robot: str) -> float:
     return (last.steps - first.steps) / (last.seconds - first.seconds)
 
 
-def print_speeds() -> None:
-    header("Steps/s", *(library.name for library in LIBRARIES), "Against the faster", "Target")
-    for robot, target in TARGETS.items():
-        ours, *theirs = (rate(library, robot) for library in LIBRARIES)
-        ratio = marked(f"{ours / max(theirs):.1f}×", ours < target * max(theirs))
-        row(robot, *(f"{speed:,.0f}" for speed in (ours, *theirs)), ratio, f"{target}×" if target else "")
-
-
-def finish(reported: Generator[Iteration, None, None]) -> list[str]:
-    """The minutes to the goal, then the best iteration inside the limit until then, and the steps taken."""
-    seen = []
-    with closing(reported):
-        for iteration in reported:
-            seen.append(iteration)
-            if iteration.return_ >= GOAL and iteration.cost <= LIMIT:
-                break
-    best = max((one for one in seen if one.cost <= LIMIT), key=lambda one: one.return_, default=None)
-    if best is None:
-        return ["not reached", "none", "", ""]
-    minutes = f"{best.seconds / 60:.1f}" if best.return_ >= GOAL else "not reached"
-    return [minutes, number(best.return_), number(best.cost), f"{seen[-1].steps / 1e6:.2f}M"]
-
-
-def print_race(minutes: float) -> None:
-    commands = [command_of(library, "HalfCheetah", library.racing_envs) for library in LIBRARIES]
-    free: SimpleQueue[int] = SimpleQueue()
-    for core in os.sched_getaffinity(0):
-        free.put(core)
-
-    def on_one_core(command: list[str]) -> list[str]:
-        core = free.get()
-        try:
-            return finish(iterations(["taskset", "--cpu-list", str(core), *command], 60 * minutes))
-        finally:
-            free.put(core)
-
-    header("", f"Minutes to {GOAL:,}", "Best return inside the limit", "Its cost", "Steps taken")
-    with ThreadPoolExecutor(free.qsize()) as pool:
-        for library, cells in zip(LIBRARIES, pool.map(on_one_core, commands), strict=True):
-            row(library.name, *cells)
-
-
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=("speed", "race"))
-    parser.add_argument("--minutes", type=float, default=30, help="for each library in the race")
-    given = parser.parse_args()
-    if given.what == "speed":
-        return print_speeds()
-    print_race(given.minutes)
+    argparse.ArgumentParser(description=__doc__).parse_args()
+    header("Steps/s", *(library.name for library in LIBRARIES), "Against the faster")
+    for robot in ROBOTS:
+        ours, *theirs = (rate(library, robot) for library in LIBRARIES)
+        row(robot, *(f"{speed:,.0f}" for speed in (ours, *theirs)), f"{ours / max(theirs):.1f}×")

@@ -17,7 +17,7 @@ from benchmarks import ledger
 from benchmarks.train import missing, train
 from safe_po.runs.files import write_whole
 
-PAGES = [ledger.HERE.parent / "docs" / name for name in ("benchmarks.md", "exact.md")]
+PAGES = [ledger.HERE.parent / "docs" / "benchmarks.md"]
 EMPTY = "Not measured.\n"
 TABLE = re.compile(
     rf"^<!-- python -m benchmarks (?P<command>.+) -->\n\n(?P<table>(?:\|.*\n)+|{re.escape(EMPTY)})", re.M

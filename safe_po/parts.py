@@ -1,6 +1,6 @@
 """The parts that our algorithms are built from, for building yours. `__all__` is the whole public API."""
 
-from safe_po.algos.batch import Batch, Distribution, gae
+from safe_po.algos.batch import Batch, gae
 from safe_po.algos.descent import Descent, clipped_gain
 from safe_po.algos.pid import PID
 from safe_po.algos.ppo import PPO
@@ -9,6 +9,7 @@ from safe_po.algos.trpo import TRPO
 from safe_po.api.rollout_generator import RolloutGenerator
 from safe_po.ops.step import conjugate_gradient, line_search
 from safe_po.policies.categorical import CategoricalPolicy
+from safe_po.policies.distribution import Distribution
 from safe_po.policies.flat import fisher_product, flat_gradient, flat_parameters, set_flat_parameters
 from safe_po.policies.gaussian import GaussianPolicy
 from safe_po.policies.mlp import mlp

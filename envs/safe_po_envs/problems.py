@@ -1,4 +1,4 @@
-"""The tabular tasks' rules. docs/exact.md gives them in words."""
+"""The tabular tasks' rules."""
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import product
@@ -35,6 +35,7 @@ _SLIP = 0.1
 
 
 def _walk(state: int, action: int) -> _Outcomes:
+    """HazardGrid: each step earns −1, and costs 1 if it ends on a hazard. One move in ten is random."""
     height, width = len(_GRID), len(_GRID[0])
     for move, (down, right) in enumerate(_MOVES):
         row = min(max(state // width + down, 0), height - 1)
@@ -48,6 +49,7 @@ _DRIVES = (((5, 1), (9, 1), (10, 2)), ((4, 0), (6, 0), (7, 0)), ((1, 0), (2, 0),
 
 
 def _drive(state: int, action: int) -> _Outcomes:
+    """ThreeRoads: choose a road, and then a pace. The motorway has a toll of 1."""
     if state == 0:
         yield 1, 1 + action, (0, 0, action == 1)
     else:
@@ -58,6 +60,7 @@ _MOST_WEAR = 3
 
 
 def _work(wear: int, action: int) -> _Outcomes:
+    """Workshop: running a machine earns, uses power, wears it, and makes as much scrap as its wear."""
     worn = min(wear + 1, _MOST_WEAR)
     if action == 0:  # idle
         yield 1, wear, (0, 0, 0, 0)
@@ -75,6 +78,7 @@ _SERVICE = (0.2, 0.9)
 
 
 def _serve(waiting: int, action: int) -> _Outcomes:
+    """Queue: a step earns minus the new length of the queue. Fast service costs 1."""
     for served, arrived in product((0, 1), repeat=2):
         chance = (_SERVICE[action] if served else 1 - _SERVICE[action]) * (
             _ARRIVAL if arrived else 1 - _ARRIVAL

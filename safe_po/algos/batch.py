@@ -4,13 +4,14 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
-from typing import Any, Protocol, Self
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from safe_po.ops import Array
+from safe_po.policies.distribution import Distribution
 from safe_po.policies.flat import to_numpy
 from safe_po.rollout.rollout import Rollout
 from safe_po.settings.common import LearningSettings
@@ -18,22 +19,6 @@ from safe_po.settings.constraints import CostSpec
 
 _MIN_SPREAD = 1e-8  # in limits
 _PER_STEP = ("obs", "actions", "old_log_prob", "advantages", "cost_advantages")
-
-
-class Distribution(Protocol):
-    """What a policy gives for a batch of states. Each method gives a value per state."""
-
-    def log_prob(self, samples: Tensor) -> Tensor: ...
-
-    def entropy(self) -> Tensor: ...
-
-    def kl(self, other: Any) -> Tensor: ...
-
-    def weights_without_noise(self, samples: Tensor, log_prob: Tensor) -> Tensor: ...
-
-    def scores(self, samples: Tensor) -> Tensor: ...
-
-    def __getitem__(self, rows: Tensor | slice) -> Self: ...
 
 
 @dataclass(frozen=True, kw_only=True)

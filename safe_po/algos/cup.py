@@ -6,7 +6,7 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
-from safe_po.algos.batch import Batch, Distribution
+from safe_po.algos.batch import Batch
 from safe_po.algos.controller import CostController
 from safe_po.algos.descent import Descent
 from safe_po.algos.lagrangian import penalised
@@ -14,6 +14,7 @@ from safe_po.algos.ppo import PPO
 from safe_po.algos.protocol import Composed
 from safe_po.ops import Array
 from safe_po.ops.step import line_search
+from safe_po.policies.distribution import Distribution
 from safe_po.policies.flat import flat_parameters, set_flat_parameters, to_numpy
 from safe_po.settings.algorithms import CUPSettings
 

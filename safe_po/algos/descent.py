@@ -7,9 +7,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from safe_po.algos.batch import Batch, Distribution
+from safe_po.algos.batch import Batch
 from safe_po.algos.protocol import State
 from safe_po.policies.adam import Adam
+from safe_po.policies.distribution import Distribution
 from safe_po.policies.flat import flatten, trainable
 from safe_po.settings.groups import DescentSettings
 

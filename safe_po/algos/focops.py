@@ -5,11 +5,12 @@ from functools import partial
 
 from torch import Tensor, nn
 
-from safe_po.algos.batch import Batch, Distribution
+from safe_po.algos.batch import Batch
 from safe_po.algos.controller import CostController
 from safe_po.algos.descent import Descent
 from safe_po.algos.lagrangian import penalised
 from safe_po.algos.protocol import Composed
+from safe_po.policies.distribution import Distribution
 from safe_po.settings.algorithms import FOCOPSSettings
 
 

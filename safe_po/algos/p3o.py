@@ -4,10 +4,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from safe_po.algos.batch import Batch, Distribution
+from safe_po.algos.batch import Batch
 from safe_po.algos.controller import CostController
 from safe_po.algos.descent import Descent, clipped_gain
 from safe_po.algos.protocol import Composed
+from safe_po.policies.distribution import Distribution
 from safe_po.settings.algorithms import P3OSettings
 
 

@@ -6,9 +6,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from safe_po.algos.batch import Batch, Distribution
+from safe_po.algos.batch import Batch
 from safe_po.algos.descent import Descent, clipped_gain
 from safe_po.algos.protocol import State
+from safe_po.policies.distribution import Distribution
 from safe_po.policies.flat import flatten
 from safe_po.policies.gaussian import LOG_ROOT_TWO_PI
 from safe_po.policies.mlp import Pass, is_built_in_gaussian

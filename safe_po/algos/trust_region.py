@@ -7,10 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from safe_po.algos.batch import Batch, Distribution
+from safe_po.algos.batch import Batch
 from safe_po.algos.controller import CostController
 from safe_po.ops import Array
 from safe_po.ops.step import Subspace, line_search
+from safe_po.policies.distribution import Distribution
 from safe_po.policies.flat import (
     fisher_product,
     flat_gradient,

@@ -17,7 +17,7 @@ T = TypeVar("T")
 
 _MOST_IN_A_LABEL = 3
 _LONGEST_VALUE = 28
-_SAID_FIRST = ("out of date", "label", "textbook", "presets")
+_SAID_FIRST = ("out of date", "label", "vary", "textbook", "presets")
 
 
 def identity(*parts: Any) -> str:

@@ -1,4 +1,4 @@
-"""Learning and its estimates against exact answers. benchmarks/sweeps/exact*.toml hold every pair."""
+"""Learning and its estimates against exact answers. benchmarks/sweeps/exact*.toml hold longer runs."""
 
 from dataclasses import replace
 

@@ -71,13 +71,11 @@ def test_a_table_says_what_is_missing_and_marks_a_miss(own_ledger, capsys):
     figures = {"return": 1234.4, "verdict": "not met", "value": 9}
     row = {"run": ledger.planned("a")[0].name, "constraint": "cost", "bound": 8, "excess": 0.5}
     ledger.record("a", [row | {f"{mode}.{key}": value for mode in MODES for key, value in figures.items()}])
-    returns.by_task("a", "b", targets={"Queue": 2000})
-    a, b = capsys.readouterr().out.splitlines()[2:]
-    assert (
-        a
-        == "| Queue | 0.002M | **1 of 2** | 2,000 | **1,234** | **1,234** | 0, 0 | 8 | **9** | **9** | 0.5 |"
-    )
-    assert "**0 of 2** | | not run" in b
+    returns.by_task("a", "b", published={"Queue": (2000, 3000)})
+    assert capsys.readouterr().out.splitlines()[2:] == [
+        "| Queue | 0.002M | **1,234** | **9** | not met | 2,000 | 3,000 |",
+        "| Queue | 0.002M | not run | | | 2,000 | 3,000 |",
+    ]
 
 
 def test_filling_goes_on_after_a_stop(tmp_path):
@@ -90,19 +88,7 @@ def test_filling_goes_on_after_a_stop(tmp_path):
     assert page.read_text() == form.format("| 1 |\n", "| 2 |\n")
 
 
-@pytest.mark.parametrize(
-    ("reported", "cells"),
-    [
-        ([(60, 1e6, 2600, 26), (120, 2e6, 2500, 25), (180, 3e6, 2900, 0)], ["2.0", "2,500", "25", "2.00M"]),
-        ([(60, 1e6, 900, 3), (120, 2e6, 2600, 26)], ["not reached", "900", "3", "2.00M"]),
-        ([(60, 1e6, 900, 30)], ["not reached", "none", "", ""]),
-    ],
-)
-def test_a_race_is_won_only_inside_the_limit(reported, cells):
-    assert peers.finish(peers.Iteration(*one) for one in reported) == cells
-
-
-def test_a_racer_is_stopped_when_its_time_is_up_and_a_crash_is_no_result():
+def test_a_peer_is_stopped_when_its_time_is_up_and_a_crash_is_no_result():
     code = "import time; print('noise'); print('iteration 10 -1.5 2', flush=True); time.sleep(600)"
     assert [one[1:] for one in peers.iterations([sys.executable, "-c", code], 3)] == [(10, -1.5, 2)]
     with pytest.raises(SystemExit, match="ZeroDivisionError"):

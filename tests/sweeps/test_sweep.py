@@ -107,7 +107,7 @@ def test_a_stopped_sweep_leaves_no_process_and_goes_on_from_its_checkpoints(sent
 
 @pytest.mark.slow
 def test_the_manuals_slurm_line_trains_a_run_that_the_sweep_then_skips():
-    page = (Path(__file__).parents[2] / "docs" / "sweeps.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs" / "comparing.md").read_text(encoding="utf-8")
     wrapped = re.search("--wrap '(.*)'", page)[1]
     options = {"seeds": [0, 1], "limit": 5, "label": "it's $HOME", "out": "my runs", **SMALL}
     Path("commands.txt").write_text(str(sweep("cpo", REACH, dry_run=True, **options)))
