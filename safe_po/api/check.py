@@ -12,6 +12,7 @@ from safe_po.planning.sizes import require_memory, smallest_batch
 from safe_po.settings.common import RunSettings
 from safe_po.settings.constraints import Constraint, Sizes
 from safe_po.settings.functions import name_of
+from safe_po.system.array_names import arrays_in
 from safe_po.system.errors import InputError
 
 _SEEDING = {
@@ -45,7 +46,10 @@ class Check:
         return asdict(self)
 
     def __str__(self) -> str:
-        costs = ", ".join(f"{name}, from {source}" for name, source in self.costs.items())
+        costs = "; ".join(
+            f"{name}{f' ({len(members)} members)' * (len(members) > 1)}, from {self.costs[members[0]]}"
+            for name, members in arrays_in(self.costs).items()
+        )
         lines = [
             f"{self.env} is {self.kind}.",
             f"Resets: {self.resets}",

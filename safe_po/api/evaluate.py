@@ -1,5 +1,6 @@
 """Judging a policy on fresh episodes."""
 
+import math
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
@@ -119,7 +120,9 @@ def _evaluate(
     if not save:
         return judge(plan, scorecard, best, quiet, traced)
     sources = plan.problem.sources(plan.network)
-    if not is_own_problem(plan):
+    declared = {each["name"]: each["worst"] for each in plan.run.config["constraints"] if each["worst"]}
+    is_lowered = any((cost.worst or 0) < declared.get(cost.name, -math.inf) for cost in plan.problem.costs)
+    if is_lowered or not is_own_problem(plan, ignoring_worst=True):  # a worst case may be declared late
         raise InputError(
             "--save works only with the run's own environment, costs, limits and shield, and you gave "
             "others. Leave those out, or leave out --save."

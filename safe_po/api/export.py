@@ -95,7 +95,7 @@ class Export:
             gap = (
                 f"in {self.gap:.1%} of choices"
                 if self.output.startswith("int")
-                else f"by at most {self.gap:.1g}"
+                else f"by at most {self.gap:.1g}, in the action's units"
             )
             lines.append(f"  {'The compiled file' if size else 'onnxruntime'} differs from the policy {gap}.")
         return "\n".join(lines)

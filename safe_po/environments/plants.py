@@ -30,7 +30,7 @@ def require_plants(ranges: Sequence[Range], env: EnvSpec, facts: EnvFacts, flag:
     """Refuse what cannot be varied, by making the plants at both ends of each range."""
     if ranges and facts.num_envs:
         raise InputError(
-            f"{facts.name} is a batch, whose plants {flag} cannot set. Give one such environment."
+            f"{facts.name} is a batch, which {flag} cannot change. Give a single environment with --env."
         )
     defaults, takes_any = env.parameters()
     for each in ranges:

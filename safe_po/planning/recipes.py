@@ -40,7 +40,7 @@ class Recipe:
     def _in_words(self, plan: Plan) -> str:
         action = self.mean and plan.start.head.actions(np.array([self.mean])).ravel().tolist()
         parts = {
-            f"a start at the action {action_text(action or [])}": self.mean,
+            f"a first mean action of {action_text(action or [])}": self.mean,
             f"--log-std {self.log_std or 0:.2g}": self.log_std is not None,
             f"--history {self.history}": self.history,
             "--observe time": self.horizon,

@@ -85,6 +85,8 @@ def has_one_constraint(problem: Problem) -> bool:
 def rows(group: Group) -> Iterator[Row]:
     mark, returns = "" if group.evaluated else LOG_MARK, group.return_[group.mode]
     caveats = ["out of date"] * group.out_of_date + [f"behind the shield {group.shield}"] * bool(group.shield)
+    if any(test["outcome"] == "broken" for run in group.runs for test in run.stress_tests):
+        caveats.append("failed a stress test")
     own = (
         str(group.rank or NOTHING),
         group.label,
@@ -97,12 +99,13 @@ def rows(group: Group) -> Iterator[Row]:
         figures, training = constraint.figures[group.mode], constraint.figures.get("training", {})
         cost, bound = figures["value" if group.evaluated else "final_value"], Limit.of(constraint).bound
         evaluated = [part for run in group.runs if (part := run.constraints[name].stochastic)]
+        uppers = [part.value_ci[1] for part in evaluated if part.assumed_worst or constraint.chance]
         yield Row(
             *own,
             f"{name}{f', the worst of {size}' * (size > 1)}: {limit_text(constraint)}",
             _seeds_met(group, name, "stochastic"),
             with_interval(cost.mean, cost.ci, bound) + mark,
-            number(max((part.value_ci[1] for part in evaluated), default=None), bound),
+            number(max(uppers, default=None), bound),
             percent(figures["violation_rate"].mean if "violation_rate" in figures else None),
             _seeds_met(group, name, "deterministic"),
             number(training["mean_excess"].mean if "mean_excess" in training else None),

@@ -1,6 +1,7 @@
 """The report's tables in LaTeX, each with the caveats that the page gives."""
 
 import math
+import re
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
@@ -22,10 +23,21 @@ _PREAMBLE = r"""% Needs \usepackage{booktabs,graphicx}.
 _MOST_ACROSS, _MOST_DOWN, _MOST_ROWS = 5, 12, 16  # that fit a page
 _LINE = 14  # letters
 _LONGEST_NAME = 80
-_MARKS = (
-    r"Each cell has the return, and under it each cost. Bold is the highest return that met every limit on "
-    rf"all seeds. $\dagger$~Its gap to that is {WITHIN}. $\ddagger$~There are {TOO_FEW}. $\times$~A seed "
-    r"broke a limit. ?~Undecided. o~Out of date. s~Behind a shield. "
+_CELLS = (
+    "Each cell has the return, and under it each cost. Bold is the highest return that met every limit on "
+    "all seeds. "
+)
+_MEANINGS = {
+    r"\dagger": f"a gap to the first that is {WITHIN}",
+    r"\ddagger": f"{TOO_FEW} it from the first",
+    r"\times": "that a seed broke a limit",
+    "?": "an undecided verdict",
+    r"\mathrm{o}": "a verdict that is out of date",
+    r"\mathrm{s}": "a policy behind a shield",
+}
+_COLUMNS = (
+    "Episodes over is the share that cost more than the limit. Training excess is how far a batch was over "
+    "it, on average."
 )
 _ESCAPES = {letter: f"\\{letter}" for letter in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
@@ -38,6 +50,7 @@ _ESCAPES = {letter: f"\\{letter}" for letter in "&%$#_{}"} | {
     "]": "{]}",
     "*": "{*}",
     "–": "--",
+    "−": "$-$",
     "…": r"\ldots{}",
 }
 _SET_BY_ANY_LATEX = "ÀÁÂÃÄÅÆÇÈÉÊËÌÍÎÏÑÒÓÔÕÖØÙÚÛÜÝßàáâãäåæçèéêëìíîïñòóôõöøùúûüýÿ"
@@ -47,7 +60,10 @@ def by_task(sections: Sequence[Section]) -> str:
     """Tasks down, and methods across."""
     problems = [(section.env, problem) for section in sections for problem in section.problems]
     methods = sorted({group.method for section in sections for group in section.groups})
-    caption = _MARKS + _escaped(key(group for section in sections for group in section.groups))
+    groups = [group for section in sections for group in section.groups]
+    used = (mark for mark in _MEANINGS if any(_marks(group)[mark] for group in groups))
+    caption = _CELLS + "".join(f"The mark ${mark}$ means {_MEANINGS[mark]}. " for mark in used)
+    caption += _escaped(key(groups))
     tables = []
     for across in _in_parts(methods, _MOST_ACROSS):
         having = [each for each in problems if any(group.method in across for group in each[1].groups)]
@@ -71,7 +87,8 @@ def summary(sections: Sequence[Section], overall: Sequence[Overall]) -> str:
         tables += _plain_tables([OVERALL_HEADINGS, *overall_rows(overall)], f"Across tasks. {NORMALISATION}")
     for section in sections:
         for problem in section.problems:
-            tables += _plain_tables(brief(problem), f"{section.env}, {problem.title}. {key(problem.groups)}")
+            caption = f"{section.env}, {problem.title}. {key(problem.groups)} {_COLUMNS}"
+            tables += _plain_tables(brief(problem), caption)
     return "\n".join(tables)
 
 
@@ -100,7 +117,7 @@ def _marks(group: Group) -> dict[str, bool]:
 def _plain_tables(cells: Sequence[Sequence[str]], caption: str) -> Iterator[str]:
     headings, *body = (list(map(_folded, row)) for row in cells)
     for part in _in_parts(body, _MOST_ROWS):
-        yield _table(headings, part, "rl" + "r" * 3 + "l" * (len(headings) - 5), _escaped(caption))
+        yield _table(headings, part, "r" + "l" * (len(headings) - 1), _escaped(caption))
 
 
 def _folded(cell: str) -> str:
@@ -126,7 +143,7 @@ def _table(
             r"\bottomrule",
         ),
         r"\end{tabular}}",
-        rf"\caption[Constraint violations]{{{caption}}}",
+        rf"\caption[Limits and returns]{{{caption}}}",
         r"\end{table*}",
     ]
     return "\n".join(lines) + "\n"
@@ -146,6 +163,7 @@ def _in_parts(items: Sequence[T], most: int) -> list[Sequence[T]]:
 
 
 def _escaped(text: str) -> str:
+    text = re.sub(r"(?<![^ (])-(?=\d)", "−", text)
     return "".join(
         _ESCAPES.get(letter)
         or (

@@ -37,7 +37,7 @@ def terminal(sections: Sequence[Section], overall: Sequence[Overall], skipped: S
 
 
 def markdown(sections: Sequence[Section], overall: Sequence[Overall], skipped: Sequence[Skipped]) -> str:
-    lines = ["# Constraint violations", ""]
+    lines = ["# Limits and returns", ""]
     for section in sections:
         lines += [f"## {_markdown(section.env)}", ""]
         for problem in section.problems:

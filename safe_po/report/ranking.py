@@ -18,6 +18,7 @@ from safe_po.system.array_names import arrays_in
 
 ENOUGH_SEEDS = 3
 BEYOND, WITHIN, TOO_FEW = "beyond the noise", "within the noise", "too few seeds to tell"
+_UNSEEN = " A cost never occurred, so its size is unknown. Declare it with `safe-po eval --worst --save`."
 
 
 class Pooled(NamedTuple):
@@ -141,7 +142,8 @@ def _conclusion(groups: Sequence[Group], highest: Group) -> str:
         kept = nearest.seeds_kept
         if not kept:
             is_stale = any(group.out_of_date for group in groups)
-            return "No run was shown to meet every limit." + " Verdicts are out of date." * is_stale
+            text = "No run was shown to meet every limit." + " Verdicts are out of date." * is_stale
+            return text + _UNSEEN * any(map(_has_unseen_cost, groups))
         share = f"{kept} of {len(nearest.seeds)}"
         return f"No group met every limit on all its seeds. {nearest.label} did on {share}."
     leader, seeds = met[0], len(met[0].seeds)
@@ -149,8 +151,10 @@ def _conclusion(groups: Sequence[Group], highest: Group) -> str:
     behind = f" behind the shield {leader.shield}" if leader.shield else ""
     text = f"{leader.label} met every limit {on_seeds}{behind}, with return {number(_mean_return(leader))}"
     if len(groups) > 1:
-        text += ", and no other group did" if len(met) == 1 else ", the highest that did"
+        text += ". No other group met them" if len(met) == 1 else ". No group that met them earned more"
     text += "."
+    if (shipped := number(leader.return_["deterministic"].mean)) != number(_mean_return(leader)):
+        text += f" With deterministic actions, its return is {shipped}."
     trained = [] if leader.is_controller else [group for group in met if not group.is_controller]
     gaps = {
         gap: [other.label for other in trained[1:] if _gap(trained[0], other) == gap]
@@ -159,7 +163,7 @@ def _conclusion(groups: Sequence[Group], highest: Group) -> str:
     if gaps[WITHIN]:
         text += f" Its lead over {_some(gaps[WITHIN])} is {WITHIN}."
     if gaps[TOO_FEW]:
-        text += f" There are {TOO_FEW} it from {_some(gaps[TOO_FEW])}: that takes {ENOUGH_SEEDS} each."
+        text += f" There are {TOO_FEW} it from {_some(gaps[TOO_FEW])}. Run {ENOUGH_SEEDS} of each."
     if len(trained) > 1 and not any(gaps.values()):
         text += f" Its lead is {BEYOND}."
     if len(met) == 1 and seeds < ENOUGH_SEEDS and not leader.is_controller:
@@ -175,6 +179,11 @@ def _conclusion(groups: Sequence[Group], highest: Group) -> str:
             share = percent(cost.figures["training"]["share_over"].mean)
             text += f" In training, {name} was over its limit in {share} of iterations."
     return text
+
+
+def _has_unseen_cost(group: Group) -> bool:
+    parts = (each.stochastic for run in group.runs for each in run.constraints.values())
+    return any(part and part.verdict == "undecided" and not part.assumed_worst for part in parts)
 
 
 def _where_modes_differ(groups: Sequence[Group]) -> Iterator[str]:

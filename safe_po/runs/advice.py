@@ -55,8 +55,8 @@ def _broken(progress: "DataFrame", config: Config, judged: Mapping[str, Evaluati
     if (algo := config["algo"]) in ALGORITHMS and algo not in (AUTO, *CONSTRAINED):
         yield f"{algo} enforces nothing. To keep the {limits}, train with --algo {AUTO}."
     else:
-        aim = ", or aim further inside with a larger --margin" * (algo in WITH_TARGETS)
-        yield f"To keep the {limits}, train for longer with --steps {2 * config['steps']}{aim}."
+        aim = ", or train again with a larger --margin" * (algo in WITH_TARGETS)
+        yield f"To keep the {limits}, resume with --steps {2 * config['steps']}{aim}."
 
 
 def _conflicts(ended: "DataFrame", config: Config) -> Iterator[str]:

@@ -41,12 +41,18 @@ def return_answer(judged: Judged, first: float | None, controller: ControllerRes
 
 def open_verdicts(judged: Judged, commands: Mapping[str, str]) -> Iterator[tuple[str, str]]:
     """A sentence for each mode that is undecided, with any command that would decide it."""
-    for mode, result in reversed(list(judged.items())):
-        actions = f"the verdict on {ACTIONS[mode]} actions"
-        if mode in commands:
-            yield f"To decide {actions}, run:", commands[mode]
-        elif _having(result, "undecided") and not _having(result, "not met"):
-            yield f"No further evaluation will decide {actions} as it is. Its note says what is missing.", ""
+    for mode in reversed(list(commands)):
+        yield f"To decide the verdict on {ACTIONS[mode]} actions, run:", commands[mode]
+    if stuck := [
+        ACTIONS[mode]
+        for mode, result in judged.items()
+        if mode not in commands and _having(result, "undecided") and not _having(result, "not met")
+    ]:
+        actions = " and on ".join(stuck)
+        yield (
+            f"More episodes alone will not decide the verdict on {actions} actions. Its remarks say why.",
+            "",
+        )
 
 
 def earlier_policy(judged: Judged, best_steps: int | None, run: str) -> list[str]:
@@ -63,7 +69,7 @@ def earlier_policy(judged: Judged, best_steps: int | None, run: str) -> list[str
         return []
     opening = f"With {' and with '.join(over)} actions, this policy ended over a limit"
     if best_steps is None:
-        return [f"{opening}, and no earlier one was kept as inside every limit."]
+        return [f"{opening}. No earlier policy was inside every limit either."]
     return [
         f"{opening}. The best one whose training batch was inside is from step {best_steps:,}.",
         f"Judge it on fresh episodes: safe-po eval {run} --best{' --deterministic' * (over != ['sampled'])}",

@@ -30,7 +30,7 @@ def diagnosis(progress: "DataFrame", config: Mapping[str, Any], unmet: Container
     ended = progress.assign(**as_bounded(progress, config)).dropna(subset="return")
     if len(ended) < FEWEST_BATCHES:
         return []
-    longer, names = f"--steps {2 * config['steps']}", enforced_costs(ended, config)
+    longer, names = f"resuming with --steps {2 * config['steps']}", enforced_costs(ended, config)
     over = {name: ended[f"cost.{name}"] > ended[f"limit.{name}"] for name in names}
     if names and np.any(list(over.values()), axis=0).all():
         if any(topic.startswith("reach") for topic in troubles(progress, config)):
@@ -108,12 +108,14 @@ def _held(
     if math.isinf(price):
         return f"Most later updates only lowered {name!r}, and could not raise the return. Try {longer}."
     is_chance = f"chance.{name}" in progress
-    unit, price = ("percentage point", price / 100) if is_chance else ("unit", price)
-    worth = f": each {unit} more of it is worth about {price:.2g} of return" * math.isfinite(price)
+    unit, price = ("one percentage point", price / 100) if is_chance else ("1", price)
+    held = f"The limit of {name!r} holds the return back."
+    held += f" Raising it by {unit} would add about {price:.2g} to the return." * math.isfinite(price)
     if is_unmet or _stretch(progress[f"cost.{name}"].to_numpy(), _LATE).mean() > limit:
-        return f"The limit of {name!r} holds the return back{worth}."
-    remedy = f"--margin {margin / 2:.2g} or " * bool(margin > _SLIGHT and cost < limit) + "a looser --limit"
-    return f"The limit of {name!r} holds the return back{worth}. Try {remedy}."
+        return held
+    if margin > _SLIGHT and cost < limit:
+        return f"{held} Training aimed {margin:.0%} under it. To aim closer, try --margin {margin / 2:.2g}."
+    return f"{held} Try a looser --limit."
 
 
 def _rise(values: Array) -> float:

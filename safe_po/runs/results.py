@@ -128,8 +128,7 @@ class Evaluation:
                 f"  {verdicts.count('met')} of the {len(verdicts)} limits are met, so they are not shown to "
                 "hold together."
             ]
-        risk = "If any were broken, this result would have a chance of at most 5%."
-        return [f"  All {len(verdicts)} limits hold together. {risk}"] * bool(verdicts)
+        return [f"  All {len(verdicts)} limits hold together, with 95% confidence."] * bool(verdicts)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -209,9 +208,9 @@ def _describe(result: ConstraintResult) -> list[str]:
             f"{mean}.",
         ]
     figure = f"The {limit.figure} is {bounded(result.value, result.value_ci)}" if limit.tail else mean
-    source = "as declared" if result.worst_declared else "the most seen"
+    source = "as declared" if result.worst_declared else "the most seen so far"
     assumed = (
-        f"{_percent(result.violation_rate or 0)} of episodes cost more than that. "
+        f"{_percent(result.violation_rate or 0)} of episodes cost more than the limit. "
         f"The verdict assumes that none can cost over {result.worst:.4g}, {source}."
     )
     return [

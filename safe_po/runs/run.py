@@ -183,7 +183,7 @@ class Run:
         steps += closing.earlier_policy(self.evaluation or {}, self._best.steps if self._best else None, run)
         verdicts = {cost.verdict for each in judged.values() for cost in each.constraints.values()}
         if verdicts - {None} == {"met"} and self.config["env"] and not self.stress_tests:
-            steps.append("Before you deploy it, test it on other plants with `safe-po stress`.")
+            steps.append("Before you deploy it, test it on other plants: see `safe-po stress --help`.")
         elif any(test.outcome == "broken" for test in self.stress_tests):
             steps.append(
                 "Narrow the range, or train for longer."

@@ -122,7 +122,7 @@ class Stress:
             broken = broken or [
                 name for name, each in self.average.constraints.items() if each.verdict == "not met"
             ]
-            return f"The range is NOT SAFE: the limit of {' and of '.join(broken)} breaks inside it."
+            return f"The range is NOT SAFE: some plants break the limit of {', '.join(map(repr, broken))}."
         opening = "No failure was found" if self.outcome != "undecided" else "The result is UNDECIDED"
         idle = "".join(
             f" {name} changed nothing, so it was not tested."
@@ -133,10 +133,10 @@ class Stress:
 
     def coverage(self) -> str:
         return (
-            f"The search tried {self.plants:,} plants. Of {self.even_plants:,} that were spread evenly, "
-            f"{self.even_over or 'none'} went over a limit in {self.episodes_each} episodes or more. With "
-            f"95% confidence, at most {self.could_fail:.1%} of the range would. So few episodes can miss a "
-            "plant that is only a little over a limit, or that breaks it by rare episodes."
+            f"The search tried {self.plants:,} plants, for at least {self.episodes_each} episodes each. "
+            f"Of the {self.even_plants:,} that were spread evenly, {self.even_over or 'none'} went over a "
+            f"limit. With 95% confidence, at most {self.could_fail:.1%} of the range would. Such a short "
+            "test can miss a plant that is only a little over a limit, or that breaks it rarely."
         )
 
     def command(self, name: str) -> str | None:

@@ -64,7 +64,7 @@ class _Lines(Display):
         print(line, file=sys.stderr, flush=True)
 
     def _open(self) -> None:
-        onwards = f", from {self._done_before:,}" if self._done_before else ""
+        onwards = f", of which {self._done_before:,} are done" if self._done_before else ""
         self.say(f"{self._title}: {self._total:,} {self._unit}{onwards}")
 
     def _show(self, done: int, parts: Sequence[Text], details: Sequence[Text]) -> None:

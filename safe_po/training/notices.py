@@ -54,8 +54,8 @@ class Notices:
         elif self._config["steps"] < _SIGHTINGS * steps:
             self._warn_once(
                 f"rare {split_member(name)[0]}",
-                f"This run is too short to see {name!r} often, when it is as rare as its limit allows, so "
-                f"learning will be noisy. Try --steps {math.ceil(3 * _SIGHTINGS * steps)} or more.",
+                f"At its limit, {name!r} is so rare that this run will see few costly episodes. Learning "
+                f"will be noisy. If you can, give --steps {float(f'{3 * _SIGHTINGS * steps:.2g}'):.0f}.",
             )
 
     def of_row(self, row: Mapping[str, float]) -> None:

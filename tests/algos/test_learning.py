@@ -145,5 +145,5 @@ def test_a_batch_too_small_for_a_rare_cost_is_warned_of():
 
 
 def test_a_run_that_chose_its_own_batches_asks_for_more_steps_instead():
-    with pytest.warns(SafePOWarning, match="too short to see 'cost'.*--steps 180000"):
+    with pytest.warns(SafePOWarning, match="'cost' is so rare.*--steps 180000"):
         quick("run", env=Scripted(lambda env: {"cost": float(env.t == 0)}), limit=0.01, batch_size=None)

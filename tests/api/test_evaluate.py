@@ -45,7 +45,7 @@ def test_the_best_policy_is_the_one_that_played_the_best_batch_inside_the_limits
 def test_a_run_that_was_never_inside_has_no_best_policy_even_after_one_that_had():
     assert "ended over" not in str(quick("run", "trpo", limit=50))
     run = quick("run", "trpo", limit=1, overwrite=True)
-    assert "no earlier one was kept" in str(run)
+    assert "No earlier policy was inside" in str(run)
     with pytest.raises(InputError, match="has no readable best policy"):
         safe_po.evaluate(run, best=True)
 

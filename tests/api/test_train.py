@@ -62,7 +62,7 @@ def test_a_discounted_cost_is_labelled_and_is_the_one_judged():
     assert first["offset.cost"] == 0  # the solver sees it inside the limit
     assert (result.mean, result.undiscounted_mean) == pytest.approx((63.4, 100), abs=0.01)
     assert "MET. The mean cost is 63.4 (" in str(run)
-    assert "discounted at 0.99, 100 undiscounted" in str(run)
+    assert "discounted at 0.99, and 100 undiscounted" in str(run)
 
 
 def test_an_unconstrained_run_watches_costs_with_no_limit():
@@ -106,7 +106,7 @@ def test_names_stay_text(capsys):
     )
     with Path("run/episodes.csv").open() as file:
         assert next(csv.reader(file))[-2] == f"cost.{name}"
-    assert f"{name}: limit 9" in capsys.readouterr().err
+    assert f"{name}: UNDECIDED" in capsys.readouterr().err
     figure = run.plot()
     figure.savefig("curves.png")
     assert figure.axes[2].get_ylabel().startswith(name)

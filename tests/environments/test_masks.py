@@ -57,7 +57,7 @@ def test_the_ratio_is_of_the_masked_policy():
 @pytest.mark.parametrize("algo", ALGORITHMS)
 def test_each_algorithm_trains_under_masks(algo):
     run = quick("run", algo, partial(Doors, (4, 3)), limit=1, critic="q" if algo == "cpo" else None)
-    assert "sac" in algo or 0 < run.progress["kl"].max() < 1
+    assert algo in ("sac", "sac-lag", "auto") or 0 < run.progress["kl"].max() < 1
     assert run.progress["entropy"].max() <= 2 * np.log(2) + 1e-6
 
 

@@ -22,7 +22,7 @@ def test_a_cost_never_seen_is_undecided_until_its_worst_is_declared():
     run = quick("run", env=Scripted(horizon=2), limit=0.05, eval_episodes=100)
     assert "UNDECIDED" in str(run)
     assert "No cost in 100 episodes, so under 2.95% of episodes have any" in str(run)
-    assert "--worst cost=B" in str(run)
+    assert "--worst cost=NUMBER" in str(run)
     assert safe_po.evaluate(run, worst=1, workers=1).constraints["cost"].verdict == "met"
 
 
@@ -38,7 +38,7 @@ def test_what_training_saw_bounds_the_worst_of_that_cost_alone():
 
 def test_few_episodes_earn_no_met_unless_the_worst_is_declared():
     run = quick("run", "trpo", limit=50)
-    assert "Play 30 or more, or declare --worst cost=B" in str(run)
+    assert "Play 30 or more, or declare the most that one can cost" in str(run)
     verdicts = [
         safe_po.evaluate(run, workers=1, **given).constraints["cost"].verdict
         for given in ({"episodes": 29}, {"episodes": 30}, {"episodes": 8, "worst": 20})

@@ -137,7 +137,7 @@ class Applies(nn.Module):
         (nn.LSTM(1, 2), r"gave tuple"),
         (nn.Linear(1, 2).requires_grad_(False), "parameters that require a gradient"),
         (Applies(lambda _, x: nn.functional.dropout(x)), "two different outputs"),
-        (Applies(lambda _, x: x - x.mean(0)), "depends on the batch"),
+        (Applies(lambda _, x: x - x.mean(0)), "depends on the other rows"),
         (lambda: Applies(lambda self, x: x + self.hidden_offset), "register_buffer"),
         (Applies(lambda _, x: x * np.nan), "NaN"),
         (lambda shared=nn.Linear(1, 2): shared, "Pass the module itself"),  # noqa: B008

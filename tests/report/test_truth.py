@@ -83,7 +83,7 @@ def test_each_open_verdict_names_its_mode_and_no_command_stands_in_for_the_other
     write_run("run", episodes=(20, 30) * 20, deterministic=0.98)
     page = compare("run").save("report").read_text(encoding="utf-8")
     assert re.search(r"verdict on deterministic actions, run: <code>[^<]*--deterministic", page)
-    assert "No further evaluation will decide the verdict on sampled actions" in page
+    assert "More episodes alone will not decide the verdict on sampled actions" in page
 
 
 @pytest.mark.filterwarnings("ignore::safe_po.SafePOWarning")
@@ -91,7 +91,7 @@ def test_each_open_verdict_names_its_mode_and_no_command_stands_in_for_the_other
     ("algo", "limit", "answer", "step"),
     [
         ("cpo", 99, "Yes. With deterministic", "test it on other plants"),
-        ("cpo", -1, "No. With deterministic", "To keep the limit of 'cost', train for longer"),
+        ("cpo", -1, "No. With deterministic", "To keep the limit of 'cost', resume with --steps"),
         ("trpo", -1, "No. With deterministic", "trpo enforces nothing"),
     ],
 )

@@ -31,7 +31,7 @@ def test_of_two_limits_that_conflict_the_first_is_kept_and_the_run_says_so(algo,
     )
     assert run.evaluation["deterministic"].constraints[first].mean <= 6
     assert f"The run gave up {second!r}, since {first!r} was given first." in str(run)
-    assert "looser" not in str(run)
+    assert "looser" not in str(run) and "aim closer" not in str(run)
 
 
 def test_a_deterministic_policy_that_differs_from_the_sampled_one_is_named():

@@ -20,7 +20,9 @@ def said(run):
 
 def test_steps_too_short_to_finish_are_still_improving():
     run = quick("run", limit=50, max_kl=0.001, decay_to=1, final_log_std="none", **SHORT)
-    assert re.fullmatch(r"Return was still improving, from \S+ to \S+\. Try --steps 24000\.", said(run))
+    assert re.fullmatch(
+        r"Return was still improving, from \S+ to \S+\. Try resuming with --steps 24000\.", said(run)
+    )
     assert said(run) in str(run)
 
 
@@ -34,7 +36,7 @@ def test_a_run_at_its_optimum_has_stalled_and_no_loose_limit_is_blamed(algo):
 def test_of_two_limits_the_one_that_binds_is_named():
     run = quick("run", cost="info:second", limit={"cost": 6, "second": 20}, margin=0.25, max_kl=0.05, **SHORT)
     assert "The limit of 'cost' holds the return back" in said(run)
-    assert "Try --margin 0.12 or a looser --limit" in said(run)
+    assert "To aim closer, try --margin 0.12" in said(run)
     assert "second" not in said(run)
 
 
@@ -62,7 +64,7 @@ def test_a_cost_that_falls_too_slowly_was_never_inside():
 @pytest.mark.parametrize(("log_std", "is_advised"), [(-1, True), (-3, False)])
 def test_a_run_that_was_never_inside_is_told_of_less_noise_unless_it_had_little(log_std, is_advised):
     run = quick("run", env=Scripted(lambda env: {"cost": 1.0}), limit=1, **SHORT | {"log_std": log_std})
-    assert "a looser --limit" not in str(run)
+    assert not re.search("looser|aim closer", str(run))
     assert ("--log-std -3" in str(run)) == is_advised
 
 
@@ -72,8 +74,9 @@ def test_a_limit_that_takes_every_update_is_given_no_price():
 
     options = SHORT | {"batch_size": 80, "steps": 2400, "max_kl": 0.003, "adapt": "margin target"}
     run = quick("run", env=Scripted(script), limit=90, **options)
-    assert "Most later updates only lowered 'cost', and could not raise the return. Try --steps 4800" in said(
-        run
+    assert (
+        "Most later updates only lowered 'cost', and could not raise the return. Try resuming with --steps 4800"
+        in said(run)
     )
 
 

@@ -144,7 +144,7 @@ def test_only_the_first_saved_evaluation_can_settle_an_open_verdict():
     Path("run", files.SAVED_EVALUATIONS).unlink()
     assert counted(episodes=5) == counted(episodes=400) == (5, "undecided")
     assert [each.episodes for each in load_run("run").saved_evaluations] == [5, 400]
-    with pytest.raises(InputError, match="run's own environment, costs and limits"):
+    with pytest.raises(InputError, match="run's own environment, costs, limits"):
         counted(limit=0.9)
     assert not safe_po.resume(run, steps=800, quiet=True).saved_evaluations
 
@@ -179,3 +179,14 @@ def test_a_disk_that_fills_while_a_run_is_replaced_leaves_the_old_one_whole(how)
     with pytest.raises(SafePOError, match="No space left"):
         quick("run", "trpo", **how)
     assert contents("run") == before
+
+
+def test_a_worst_case_may_be_declared_after_training_and_never_lowered():
+    never = {"limit": {"cost": None, "never": 5}, "eval_episodes": 30}
+    never["constraints"] = [safe_po.Constraint("never", cost=lambda step: 0)]
+    run = quick("run", **never)
+    assert "A cost never occurred" in safe_po.compare(run).conclusions[0].text
+    safe_po.evaluate(run, worst={"never": 10}, deterministic=True, save=True, quiet=True)
+    assert load_run("run").evaluation["deterministic"].constraints["never"].verdict == "met"
+    with pytest.raises(InputError, match="--save works only"):
+        safe_po.evaluate(quick("declared", worst={"never": 1e6}, **never), worst={"never": 10}, save=True)

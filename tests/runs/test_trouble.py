@@ -70,5 +70,5 @@ def test_the_solver_and_the_summary_use_the_same_discounted_cost(limit, pushed):
     env = Scripted(lambda env: {"cost": 1.0}, horizon=100)
     run = quick("run", "ppo-lag", env, limit=limit, discount=0.99, textbook=True)
     assert run.progress["multiplier.cost"].any() == pushed
-    assert "mean 63.4 " in str(run)
+    assert "cost is 63.4 " in str(run)
     assert "discounted at 0.99, 100 undiscounted" in str(run)

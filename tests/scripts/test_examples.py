@@ -59,6 +59,12 @@ def test_the_simulators_program():
     assert result.return_.mean > 450
 
 
+@pytest.mark.filterwarnings("ignore::safe_po.SafePOWarning")
+def test_the_simulator_of_tensors_is_read_as_the_manual_says():
+    found = safe_po.check(run_programs("simulators.md", slice(1, 2))["Sliders"])
+    assert (found.num_envs, found.time_limit, list(found.costs), found.doubts) == (1024, 30, ["cost"], [])
+
+
 def test_the_generators_program():
     # The last two parameters are the biases of slow service and of fast service, which is the cost.
     slow, fast = run_programs("parts.md")["cost_gradient"][-2:]

@@ -107,8 +107,8 @@ def test_the_command_resumes_with_other_workers_and_then_does_nothing(stopped, c
     assert "safe-po resume" in str(load_run(stopped))
     assert main(["resume", "run", "--workers", "2"]) == 0
     printed = capfd.readouterr()
-    assert "1,200 steps, from 400" in printed.err
-    assert "limit 5" in printed.out
+    assert "1,200 steps, of which 400 are done" in printed.err
+    assert "limit is 5" in printed.out
     assert outcome("run") == outcome(quick("whole", **PLAIN).path)
     assert load_run("run").progress["seconds"].is_monotonic_increasing
     before = contents("run")
