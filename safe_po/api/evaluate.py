@@ -122,7 +122,7 @@ def _evaluate(
     sources = plan.problem.sources(plan.network)
     declared = {each["name"]: each["worst"] for each in plan.run.config["constraints"] if each["worst"]}
     is_lowered = any((cost.worst or 0) < declared.get(cost.name, -math.inf) for cost in plan.problem.costs)
-    if is_lowered or not is_own_problem(plan, ignoring_worst=True):  # a worst case may be declared late
+    if is_lowered or not is_own_problem(plan):  # a worst case may be declared late
         raise InputError(
             "--save works only with the run's own environment, costs, limits and shield, and you gave "
             "others. Leave those out, or leave out --save."

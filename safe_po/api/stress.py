@@ -72,7 +72,7 @@ def stress(
             _planned(draft, left, ranges)
     with as_run(run, given, out, overwrite, quiet) as (opened, given, is_kept), ExitStack() as stack:
         plan, ranges = _planned(opened, given, ranges)
-        if is_kept := is_kept and is_own_problem(plan, ignoring_worst=True) and has_own_objects(plan):
+        if is_kept := is_kept and is_own_problem(plan) and has_own_objects(plan):
             opened.stress_tests  # noqa: B018  (so that a damaged file is refused now)
             stack.enter_context(closing(FolderLock(opened.path)))
         if ray is None:

@@ -73,6 +73,8 @@ def judge_constraint(
 
 def _notes(spec: CostSpec, values: Array, judgement: Judgement) -> Iterator[str]:
     limit, count = Limit.of(spec), len(values)
+    if judgement.verdict == "not met" and limit.bound is not None and not limit.chance:
+        yield f"The {limit.figure} is {limit.value(values) - limit.bound:.4g} over the limit."
     if not values.any():
         yield f"No cost in {count} episodes, so under {unseen_share(count):.2%} of episodes have any."
     is_blank = judgement.verdict == "undecided" and not values.any()

@@ -141,17 +141,13 @@ def sensor_spread_of(plan: ReplayPlan) -> Array:
     return sensor_spread(scaling, layout)
 
 
-def is_own_problem(plan: ReplayPlan, ignoring_worst: bool = False) -> bool:
+def is_own_problem(plan: ReplayPlan) -> bool:
     """Whether it plays the run's own environment, costs and limits, behind its own shield."""
-    config, env, kept = plan.run.config, plan.problem.env, slice(-1 if ignoring_worst else None)
-    limits = [(cost.name, Limit.of(cost), cost.discount, cost.worst)[kept] for cost in plan.as_trained]
+    config, env = plan.run.config, plan.problem.env
+    limits = [(cost.name, Limit.of(cost), cost.discount) for cost in plan.as_trained]
     return (
         len(limits) == len(plan.problem.costs)
-        and limits
-        == [
-            (each["name"], Limit.of(each), each["discount"], each["worst"])[kept]
-            for each in config["constraints"]
-        ]
+        and limits == [(each["name"], Limit.of(each), each["discount"]) for each in config["constraints"]]
         and (env.reference == config["env"] or (config["env"] is None and env.name == config["env_name"]))
         and (stored_arguments(env.arguments), env.max_episode_steps)
         == (config["env_arg"], config["max_episode_steps"])

@@ -47,7 +47,7 @@ def test_each_script_trains_logs_plain_lines_and_ends_with_the_verdicts(algo):
     )
     assert safe_po.load_run("run").config["algo"] == algo
     assert done.stdout == f"{safe_po.load_run('run')}\n"
-    assert done.stdout.count("cost: limit 25") == 2
+    assert done.stdout.count("The limit is 25") == 2
     assert done.stdout.endswith(f"Run: {Path('run').absolute()}\n")
     assert "| return " in done.stderr
     assert "\x1b" not in done.stderr

@@ -48,7 +48,7 @@ def test_a_shield_follows_its_run_and_each_verdict_names_it(capfd):
     Path("guard.py").write_text("def keep(obs, action):\n    return action.clip(0.1, 0.5)\n")
     quick("run", limit=5, shield="guard.py:keep", workers=2)
     assert main(["resume", "run", "--steps", "800", "--quiet"]) == 0
-    assert capfd.readouterr().out.count("behind the shield keep") == 2
+    assert capfd.readouterr().out.count("behind the shield keep") == 3
     assert safe_po.evaluate("run", env=Fragile, quiet=True).shield == "keep"
     bare = safe_po.evaluate("run", shield="none", quiet=True)
     assert (bare.shield, list(bare.constraints), "WITHOUT its shield" in str(bare)) == (None, ["cost"], True)

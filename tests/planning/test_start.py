@@ -70,7 +70,7 @@ def test_a_network_from_a_file_is_the_same_in_workers_and_reloads_only_when_pass
 
     Path("imported").unlink()
     Path("net.py").write_text(ENCODER_FILE + "# edited")
-    assert "cost: limit 25" in str(safe_po.load_run("run1"))
+    assert "The limit is 25" in str(safe_po.load_run("run1"))
     with pytest.raises(InputError, match="Pass it again: network="):
         safe_po.load_policy("run1")
     assert not Path("imported").exists()

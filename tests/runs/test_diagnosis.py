@@ -49,7 +49,7 @@ def test_a_margin_that_the_run_made_narrow_is_not_offered():
 def test_the_price_of_a_limit_is_the_linear_programmes(algo):
     looser, tighter = (safe_po.solve("Queue-v0", limit=limit).optimum.return_ for limit in (8.1, 7.9))
     run = safe_po.train(algo, "Queue-v0", steps=3e5, margin=0, workers=1, eval_episodes=0, quiet=True)
-    price = float(re.search(r"worth about (\S+) of return", said(run))[1])
+    price = float(re.search(r"add about (\S+) to the return", said(run))[1])
     assert price == pytest.approx((looser - tighter) / 0.2, rel=0.3)
 
 
@@ -74,10 +74,7 @@ def test_a_limit_that_takes_every_update_is_given_no_price():
 
     options = SHORT | {"batch_size": 80, "steps": 2400, "max_kl": 0.003, "adapt": "margin target"}
     run = quick("run", env=Scripted(script), limit=90, **options)
-    assert (
-        "Most later updates only lowered 'cost', and could not raise the return. Try resuming with --steps 4800"
-        in said(run)
-    )
+    assert "only lowered 'cost', and could not raise the return. Try resuming with --steps 4800" in said(run)
 
 
 def test_a_return_that_is_given_up_for_a_limit_did_not_rise():

@@ -71,4 +71,4 @@ def test_the_solver_and_the_summary_use_the_same_discounted_cost(limit, pushed):
     run = quick("run", "ppo-lag", env, limit=limit, discount=0.99, textbook=True)
     assert run.progress["multiplier.cost"].any() == pushed
     assert "cost is 63.4 " in str(run)
-    assert "discounted at 0.99, 100 undiscounted" in str(run)
+    assert "discounted at 0.99, and 100 undiscounted" in str(run)

@@ -100,7 +100,7 @@ def test_a_stopped_sweep_leaves_no_process_and_goes_on_from_its_checkpoints(sent
         assert "Traceback" not in process.stderr.read()
     wait_until(lambda: not any(map(is_alive, children)))
     assert main(command[len(SAFE_PO) :]) == 0
-    assert "8,000 steps, from" in capfd.readouterr().err
+    assert "8,000 steps, of which" in capfd.readouterr().err
     whole = safe_po.train("cpo", REACH, limit=5, steps=8000, batch_size=400, eval_episodes=4, workers=1)
     assert outcome(*Path("out").glob("*/seed0")) == outcome(whole.path)
 

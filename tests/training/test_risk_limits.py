@@ -83,7 +83,7 @@ def test_each_algorithm_bounds_the_figure_and_not_the_mean(algo, kind):
 def test_each_output_uses_the_figure_and_names_its_kind(kind, bound, capfd):
     run = quick("run", limit=6, eval_episodes=200, quiet=False, **{kind: 0.3})
     assert f"cost: {kind} " in capfd.readouterr().err
-    assert f"cost: {kind} limit " in str(run)
+    assert {"chance": "more than 6. The limit is 30%.", "tail": "costliest 30% is "}[kind] in str(run)
     first = np.loadtxt("run/episodes.csv", delimiter=",", skiprows=1)[: int(run.progress["episodes"][0]), 3]
     assert run.progress[f"{kind}.cost"][0] == pytest.approx(
         cvar(first, 0.3) if kind == "tail" else (first > 6).mean()
