@@ -42,14 +42,24 @@ class RiskLimit:
         before, after = spent(played, self.index, self.spec.discount)
         last = after[played.starts + played.lengths - 1]
         self._f = self.function(last[~played._cut], (after - before).max(), played.t.max() + 1)
-        return self._reduce(played, before, after)
+        return self._reduce(played, self._f, before, after)
 
     def again(self, played: Rollout) -> Rollout:
-        """Transform earlier steps as the last batch was transformed."""
-        return self._reduce(played, *spent(played, self.index, self.spec.discount))
+        """Transform earlier steps as the last batch was transformed, for an off-policy learner.
 
-    def _reduce(self, played: Rollout, before: Array, after: Array) -> Rollout:
-        column, unit, f = 1 + self.index, abs(self.spec.limit or 1), self._f
+        Under a chance limit, an episode that is over has nothing more to lose. Such steps fill a replay
+        buffer, and would teach a policy that cannot see its spending to be reckless. So here they still cost.
+        """
+        unit = max(self.spec.limit or 0, self.largest_step)
+
+        def growing(costs: Array) -> Array:
+            return self._f(costs) * np.maximum(costs / unit, 1)
+
+        f = growing if self._is_step and unit > 0 else self._f
+        return self._reduce(played, f, *spent(played, self.index, self.spec.discount))
+
+    def _reduce(self, played: Rollout, f: Callable[[Array], Array], before: Array, after: Array) -> Rollout:
+        column, unit = 1 + self.index, abs(self.spec.limit or 1)
         last = after[played.starts + played.lengths - 1]
         signals = played.signals.copy()
         signals[:, column] = f(after) - np.where(played.t > 0, f(before), 0)
@@ -78,7 +88,9 @@ class RiskLimit:
         kept = max(len(ended), min(round(_REMEMBERED / share), _MOST_REMEMBERED))
         self.recent = np.r_[self.recent, ended][-kept:]
         recent = self.recent if len(self.recent) else np.zeros(1)
-        if share * self.batch_size / self.longest < _FEWEST_SEEN and limit > self.largest_step >= 0:
+        is_rare = share * self.batch_size / self.longest < _FEWEST_SEEN and limit > self.largest_step >= 0
+        self._is_step = bool(chance) and not is_rare
+        if is_rare:
             # Every step's cost teaches then. Recent episodes say how far the tail lies past the mean.
             tail = cvar(np.minimum(recent, _CAP * limit) if chance else recent, share)
             ratio = np.clip(tail / recent.mean(), 1, 1 / share) if recent.mean() > 0 else 1.0
