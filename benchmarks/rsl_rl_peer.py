@@ -61,7 +61,8 @@ class Joints:
 
 def ours(env: Joints, tick: Tick, **settings: Any) -> None:
     with tempfile.TemporaryDirectory() as out, warnings.catch_warnings(action="ignore"):
-        sizes = {"hidden": HIDDEN, "batch_size": STEPS_EACH * env.num_envs, "steps": 1e8} | settings
+        sizes: dict[str, Any] = {"hidden": HIDDEN, "batch_size": STEPS_EACH * env.num_envs, "steps": 1e8}
+        sizes |= settings
         safe_po.train(
             "ppo-lag", env, limit=40, out=out, quiet=True, eval_episodes=0, callback=lambda _: tick(), **sizes
         )

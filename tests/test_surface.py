@@ -18,6 +18,7 @@ EXCUSED = (
 )
 
 
+@pytest.mark.slow
 def test_all_that_a_release_offered_is_still_there_and_needs_no_new_argument():
     present, releases = surface.facts(), list(RELEASES.iterdir())
     assert releases

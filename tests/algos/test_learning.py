@@ -63,6 +63,7 @@ def test_the_baselines_reach_the_unconstrained_optimum_and_say_how_far_over_they
     assert f"{outcome(run)[1] - 5:.4g} over the limit" in str(run)
 
 
+@pytest.mark.slow
 def test_the_better_paying_arm_is_picked_as_often_as_the_limit_allows():
     def two_arms(env):
         return dict.fromkeys(("reward", "cost"), float(env.action[0] > 0))

@@ -75,6 +75,7 @@ def test_a_batch_and_a_late_masked_action_are_refused():
         safe_po.stress(quick("run", env=Doors, limit=1), vary="action_delay=0:1")
 
 
+@pytest.mark.slow
 def test_the_findings_are_the_exact_ones():
     """An episode costs 2·gain + offset, give or take 0.1."""
     result = stress(vary={"gain": (0.5, 2), "offset": [0, 0.5], "unused": (0, 1)})
@@ -91,6 +92,7 @@ def test_the_findings_are_the_exact_ones():
     assert result.even_over / 32 == pytest.approx(5 / 12, abs=0.1)
 
 
+@pytest.mark.slow
 def test_a_safe_range_says_what_was_shown_and_no_more():
     result = stress(vary="gain=0.5:1.2")
     assert result.outcome == "no failure found"
@@ -106,6 +108,7 @@ def test_the_search_finds_a_small_region_that_nothing_points_to(parameters):
     assert sum(found_by_the_search(parameters, seed) for seed in range(10)) >= 9
 
 
+@pytest.mark.slow
 def test_the_command_keeps_the_result_and_its_worst_episode_plays_again(capfd, tmp_path):
     run = quick("run", env=Gain, limit=3)
     flags = [
@@ -139,6 +142,7 @@ def test_the_command_keeps_the_result_and_its_worst_episode_plays_again(capfd, t
     assert not safe_po.load_run("run").stress_tests
 
 
+@pytest.mark.slow
 def test_a_stopped_test_goes_on_and_ends_the_same_on_any_number_of_workers(monkeypatch):
     run, rounds, play = quick("run", env=Gain, limit=3), [], StressTest._round
     options = {"vary": "gain=1:9"} | FEW
@@ -227,6 +231,7 @@ def test_a_policy_trained_for_a_range_keeps_its_limit_on_the_worst_plant(algo, s
     assert run.stress_tests[0].outcome == "no failure found"
 
 
+@pytest.mark.slow
 def test_training_for_a_range_resumes_exactly_and_sweeps(checkpoint_at):
     options = {
         "env": Gain,
@@ -258,6 +263,7 @@ class Counter:
         return np.array([self.t / 10], np.float32)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("controller", [Counter, Counter(), Counter().__call__, f"{__file__}:Counter"])
 @pytest.mark.parametrize("workers", [1, 2])
 def test_each_episode_gets_a_new_controller(controller, workers):
@@ -293,6 +299,7 @@ def test_the_worst_episode_of_an_evaluation_plays_again_and_gives_no_verdict():
     assert again.verdict == "undecided"
 
 
+@pytest.mark.slow
 def test_the_report_compares_a_controller_on_the_same_episodes_and_draws_the_stress_test(capfd, tmp_path):
     run = quick("runs/policy", env="toys:Gain", limit=3, eval_episodes=40, init=half, seed=3)
     safe_po.stress(run, vary={"gain": (1, 4), "offset": [0, 1]}, **FEW)
@@ -308,6 +315,7 @@ def test_the_report_compares_a_controller_on_the_same_episodes_and_draws_the_str
     assert safe_po.compare("report/controllers", out="alone").groups[0].rank == 1
 
 
+@pytest.mark.slow
 def test_a_stored_failure_is_replaced_neither_by_other_code_nor_by_a_wrong_command():
     stress(lambda obs: [0.9], vary="gain=1:2", out="run")
     before = contents("run")

@@ -88,6 +88,7 @@ def test_filling_goes_on_after_a_stop(tmp_path):
     assert page.read_text() == form.format("| 1 |\n", "| 2 |\n")
 
 
+@pytest.mark.slow
 def test_a_peer_is_stopped_when_its_time_is_up_and_a_crash_is_no_result():
     code = "import time; print('noise'); print('iteration 10 -1.5 2', flush=True); time.sleep(600)"
     assert [one[1:] for one in peers.iterations([sys.executable, "-c", code], 3)] == [(10, -1.5, 2)]

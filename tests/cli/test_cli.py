@@ -111,6 +111,7 @@ def test_bad_input_exits_2_with_one_line_and_leaves_nothing(arguments, parts, ca
     assert not Path("run").exists()
 
 
+@pytest.mark.slow
 def test_debug_shows_the_traceback_from_inside_the_worker(capfd):
     assert main(["train", "--algo", "cpo", *SMALL, *cost("raises"), "--workers", "2", "--debug"]) == 2
     assert "np.linalg.inv(np.zeros((2, 2)))" in capfd.readouterr().err

@@ -162,6 +162,7 @@ def test_an_agent_obeys_a_mask_in_info_or_in_the_observation_unasked(in_obs):
     assert agent.run.progress["entropy"].max() <= np.log(3) / 5 + 1e-6
 
 
+@pytest.mark.slow
 def test_a_mask_in_the_observation_is_obeyed_in_training_by_the_policy_and_by_its_file():
     run = quick("run", "trpo", partial(Gate, in_obs=True))
     for mask in np.eye(3):

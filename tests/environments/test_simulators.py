@@ -201,6 +201,7 @@ class Claims(Stairs):
         self.folder.rmdir()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", [1, 2])
 def test_no_two_open_environments_share_an_env_index(workers):
     run = quick("run", env=Claims, limit=200, workers=workers)

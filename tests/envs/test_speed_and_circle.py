@@ -110,6 +110,7 @@ def test_passes_gymnasiums_checker(task):
     check_env(gymnasium.make(f"safe_po/{task}").unwrapped)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", ["PointCircle-v0", "AntCircle-v0"])
 def test_a_circle_run_keeps_its_arguments_and_is_the_same_at_any_worker_count(task):
     options = {"env": task, "env_arg": {"start": "circle", "wall": 0}, "max_episode_steps": 30, "discount": 1}

@@ -47,6 +47,7 @@ def windy():
     return Field(lambda field: 0.2 * field.luck + 4 * field.wind, count=256)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("episodes", ["auto", 256, 1024])
 def test_a_wind_that_the_batch_shares_counts_once_in_each_round(episodes):
     run = quick("run", env=windy, limit=8, num_envs=None, eval_episodes=0)
@@ -73,6 +74,7 @@ class OwnGenerator(Scripted):
         self.rng = np.random.default_rng(7)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shows_luck", [0, 1])
 def test_members_with_one_generator_each_and_one_seed_for_all_earn_no_met(shows_luck):
     env = SyncVectorEnv([lambda: OwnGenerator(shows_luck)] * 64)
@@ -257,6 +259,7 @@ def pendulums():
     return gymnasium.make_vec("Pendulum-v1", 4, max_episode_steps=20)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error::safe_po.SafePOWarning")
 @pytest.mark.parametrize(
     ("make", "options"),
@@ -278,6 +281,7 @@ def test_an_ordinary_simulator_is_met(make, options):
     assert (result.verdict, result.doubts) == ("met", [])
 
 
+@pytest.mark.slow
 def test_a_doubt_is_told_in_the_terminal_the_json_the_report_and_the_exported_file():
     import onnx
 

@@ -129,6 +129,7 @@ def test_default_folders_differ_within_a_second():
     assert len({plan(env=Reach, limit=1).out for _ in range(3)}) > 1
 
 
+@pytest.mark.slow
 def test_costs_add_to_the_tasks_own_and_the_same_name_replaces_it():
     assert limits() == {"cost": 25}
     assert limits(cost=effort, limit=["effort=3", "cost=None"]) == {"cost": None, "effort": 3}
@@ -137,6 +138,7 @@ def test_costs_add_to_the_tasks_own_and_the_same_name_replaces_it():
     assert (replaced.cost, replaced.limit) == (effort, 2)
 
 
+@pytest.mark.slow
 def test_a_costs_gamma_follows_its_discount_or_the_rewards():
     def gammas(**options):
         return [cost.gamma for cost in plan(algo="trpo", cost=effort, gamma=0.98, **options).problem.costs]

@@ -297,6 +297,7 @@ def test_a_run_with_no_evaluation_or_no_cost_is_reported_without_a_verdict():
     assert ["none of its runs has a limit" in texts[0], "training logs only" in texts[1]] == [True, True]
 
 
+@pytest.mark.slow
 def test_the_stored_run_of_format_1_is_reported():
     (group,) = compare(Path(__file__).parents[1] / "fixtures" / "format_1", out="report").groups
     assert group.runs[0].constraints["x_velocity"].stochastic.longest_stretch is None

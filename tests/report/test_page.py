@@ -159,6 +159,7 @@ def test_a_controller_a_stress_test_and_an_array_of_limits_fit_the_page(browser)
     assert page.evaluate(CUT_OFF) == []
 
 
+@pytest.mark.slow
 def test_a_peers_log_is_marked_and_no_link_replaces_the_page(browser, varied):
     page = opened(browser, varied)
     assert "training log, no evaluation" in page.locator("tr", has_text="OmniSafe").first.inner_text()

@@ -111,6 +111,7 @@ def late_height(step):
         return -1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cost", [remembering, late_height])
 @pytest.mark.parametrize("env", [CHEETAH, HOPPER])
 def test_costs_that_are_measured_many_steps_at_once_are_those_measured_one_by_one(env, cost):
@@ -167,6 +168,7 @@ def test_it_needs_no_compiler_and_a_second_process_compiles_nothing(tmp_path):
     assert "data saved" not in second
 
 
+@pytest.mark.slow
 def test_a_cache_that_cannot_be_written_is_done_without(tmp_path):
     (tmp_path / "file").touch()
     program = f"import gymnasium, safe_po_envs; gymnasium.make('safe_po/{HOPPER}').reset()"

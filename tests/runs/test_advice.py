@@ -19,6 +19,7 @@ def pulled(step):
     return 1 - pushed(step)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algo", ["cpo", "ppo-lag"])
 @pytest.mark.parametrize("order", [(pushed, pulled), (pulled, pushed)])
 def test_of_two_limits_that_conflict_the_first_is_kept_and_the_run_says_so(algo, order):

@@ -43,6 +43,7 @@ def test_an_agent_refuses_it():
         safe_po.Agent("auto", Box(0, 1, (1,)), Box(0, 1, (1,)), limit=1)
 
 
+@pytest.mark.slow
 def test_it_finds_the_history_and_the_logs_hold_every_attempt(short_race):
     run = quick("run", "auto", Delayed, **SMALL | {"batch_size": 1400})
     episodes, attempts = pandas.read_csv("run/episodes.csv"), run.attempts
@@ -177,6 +178,7 @@ def test_an_extension_never_ships_the_policy_that_was_judged_already():
     assert "not ended" not in str(after)
 
 
+@pytest.mark.slow
 def test_a_policy_that_sees_a_time_limit_which_auto_measured_can_start_another_run(short_race, monkeypatch):
     monkeypatch.setattr(auto.Auto, "_takes_the_lead", lambda self, record: True)
     monkeypatch.setattr(auto.Auto, "_best", lambda self: None)
@@ -195,6 +197,7 @@ def test_the_worst_episode_counts_from_the_attempt_that_ships_though_later_ones_
     assert safe_po.evaluate(run, episodes=8, quiet=True).constraints["cost"].worst == 100
 
 
+@pytest.mark.slow
 def test_a_race_finds_the_history_where_the_first_batch_cannot_tell(short_race, monkeypatch):
     monkeypatch.setattr("safe_po.training.supervisor.history_gain", lambda *_: None)
     run = quick("run", "auto", Delayed, **SMALL)

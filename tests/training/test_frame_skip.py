@@ -87,6 +87,7 @@ def test_each_kind_of_batch_holds_actions_and_shows_the_critics_the_info_before_
     assert (rollout.final_obs[:, -1] == rollout.lengths).all()
 
 
+@pytest.mark.slow
 def test_episodes_that_run_on_never_split_a_decision():
     options = {
         "limit": 2,

@@ -68,6 +68,7 @@ def test_each_member_adds_up_its_own_entry(is_batch):
     assert results["ramp.2"].verdict == "not met"
 
 
+@pytest.mark.slow
 def test_the_terminal_and_the_report_show_the_worst_member_and_the_rest_on_demand(capsys):
     run = quick("run", limit=[20, 1, 20], eval_episodes=40, **THREE)
     assert ("flow.1: NOT MET" in str(run), "flow.0" in str(run)) == (True, False)

@@ -287,6 +287,7 @@ def test_a_config_replays_under_either_kind_of_learner_and_no_preset_applies():
     assert make_plan({"algo": "sac-lag", "env": "SafetySwimmerVelocity-v1"}).learning.gamma == 0.99
 
 
+@pytest.mark.slow
 def test_near_the_end_a_policy_changes_only_after_a_batch_over_its_target():
     def weights(limit):
         seen = []

@@ -62,6 +62,7 @@ def test_a_start_that_is_given_holds(option):
     assert run.progress["steps"].tolist() == [400]
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::safe_po.SafePOWarning")
 @pytest.mark.parametrize("workers", [1, 2])
 def test_a_constant_action_under_which_the_environment_fails_is_passed_over(workers):
@@ -70,6 +71,7 @@ def test_a_constant_action_under_which_the_environment_fails_is_passed_over(work
     assert run.attempts[0].tried == "the run's own settings"
 
 
+@pytest.mark.slow
 def test_a_policy_that_earns_less_than_a_constant_action_is_told_so():
     def slope():
         return Scripted(

@@ -10,6 +10,7 @@ from scipy.stats import norm
 
 import safe_po
 from batches import HORIZON, Gamble
+from benchmarks.rsl_rl_peer import Joints
 from helpers import StopError, quick, stop_at
 from safe_po import InputError, SafePOWarning
 from safe_po.algos.batch import gae
@@ -108,6 +109,7 @@ def train(out, algo="cpo", **options):
     return quick(out, algo, Gamble, **{"limit": 2, "num_envs": None, "batch_size": None} | options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("algo", "hazard"), [("cpo", 0), ("cpo", 0.03), ("ppo-lag", 0)])
 @pytest.mark.filterwarnings("error")
 def test_it_learns_the_optimum_inside_the_limit(algo, hazard):
@@ -138,6 +140,7 @@ def test_a_run_resumes_and_everything_reads_its_rows_without_episodes(saved, end
     assert safe_po.evaluate(run, episodes=30).episodes == 30
 
 
+@pytest.mark.slow
 def test_a_run_in_which_no_episode_ends_is_warned_of_and_still_judged():
     with pytest.warns(SafePOWarning, match="under two episodes"):
         run = train("run", steps=16_000, eval_episodes=100)
@@ -145,3 +148,10 @@ def test_a_run_in_which_no_episode_ends_is_warned_of_and_still_judged():
     assert safe_po.evaluate("run", episodes=30).episodes == 30
     with pytest.raises(InputError, match="No episode ended"), warnings.catch_warnings(action="ignore"):
         safe_po.compare("run")
+
+
+@pytest.mark.filterwarnings("ignore::safe_po.SafePOWarning")
+@pytest.mark.parametrize(("steps", "each"), [(1e6, 8), (1e8, 24)])
+def test_thousands_of_environments_get_short_rollouts_and_large_minibatches(steps, each):
+    plan = make_plan({"algo": "ppo-lag", "env": Joints(4096), "limit": 40, "steps": steps})
+    assert (plan.learning.batch_size, plan.learning.critic_minibatch) == (4096 * each, 512 * each)
