@@ -157,7 +157,8 @@ def estimate_advantages(
     """
     bootstraps = np.column_stack((~rollout.terminated, *[rollout._cut] * len(constraints)))
     final_values = np.where(bootstraps, final_values, 0.0)
-    gammas, lambdas = np.array([(each.gamma, each.gae_lambda) for each in (settings, *constraints)]).T
+    gammas = np.array([settings.gamma, *(constraint.gamma for constraint in constraints)])
+    lambdas = np.array([settings.gae_lambda, *(constraint.gae_lambda for constraint in constraints)])
     control = 0.0 if action_values is None else action_values - values
     signals = rollout.signals - control
     return control + gae(signals, values, rollout.lengths, final_values, gammas, lambdas, traces)

@@ -185,13 +185,12 @@ class Learner(BaseLearner):
 
     def _critic_inputs(self, rollout: Rollout, policy_inputs: Tensor) -> tuple[Tensor, Tensor]:
         """At each step, and after each episode's last."""
-        self.horizon = self.horizon or int(rollout.lengths.max())
+        horizon = self.horizon = self.horizon or int(rollout.lengths.max())
         running, t = self.scaler.running, rollout.t
         is_alike = self.scaler.played is running  # then the policy's inputs need not be scaled again
         obs = policy_inputs[:, : rollout.obs.shape[1]] if is_alike else self._tensor(running(rollout.obs))
         final_obs, final_t = self._tensor(running(rollout.final_obs)), t[rollout.starts] + rollout.lengths
-        inputs = self.critics.inputs
-        return inputs(obs, t / self.horizon), inputs(final_obs, final_t / self.horizon)
+        return self.critics.inputs(obs, t / horizon), self.critics.inputs(final_obs, final_t / horizon)
 
     @torch.no_grad()
     def _diagnostics(self, batch: Batch, estimate: Estimate) -> dict[str, float]:
