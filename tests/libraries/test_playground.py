@@ -63,7 +63,7 @@ def test_hundreds_of_environments_log_the_costs_that_their_starts_imply():
     env = RSLRLBraxWrapper(Toy(), 512, 1, HORIZON, 1)
     safe_po.train("ppo-lag", env, limit=0.5, steps=20_000, eval_episodes=0, quiet=True, out="run")
     logged = np.genfromtxt("run/episodes.csv", delimiter=",", names=True)
-    fell = logged["return"] / logged["length"] < 0.04
+    fell = logged["return_"] / logged["length"] < 0.04
     assert fell.any()
     assert (logged["costcost"] == fell).all()
     assert (logged["length"] == np.where(fell, 5, HORIZON)).all()
