@@ -73,7 +73,8 @@ class CostMeter:
         self._of_batches = [column for column, each in self._functions.items() if is_batch_cost(each)]
         self.functions = list(self._functions.values())
         self._keys = {column: key for column, spec in firsts.items() if (key := info_key(spec)) is not None}
-        self._expects_own_cost = not probed or any(OWN_COST in (spec.name, info_key(spec)) for spec in specs)
+        names = {name for spec in specs for name in (split_member(spec.name)[0], info_key(spec))}
+        self._expects_own_cost = not probed or OWN_COST in names
         self.is_stepwise = stepwise or bool(self._of_batches)
         self._states: dict[int, dict[str, Any]] = {}
         self._batch_state: dict[str, Any] = {}

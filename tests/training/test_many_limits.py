@@ -130,3 +130,11 @@ def test_twelve_limits_are_kept_near_their_known_optimum(algo):
     share, met = valves(algo, "run", size=12, steps=400_000)
     assert share > 0.85
     assert met == 12
+
+
+def test_an_array_may_replace_the_environments_own_cost():
+    pair = Constraint("cost", cost=lambda step: [0.1, 0.2], limit=5)
+    assert list(quick("run", constraints=[pair]).evaluation["deterministic"].constraints) == [
+        "cost.0",
+        "cost.1",
+    ]
