@@ -124,7 +124,9 @@ def main() -> None:
         for seed in given.seeds:
             with tempfile.TemporaryDirectory() as folder:
                 figures = (
-                    ant(algo, folder, seed=seed, steps=3e6) if is_ant else valves(algo, folder, seed=seed)
+                    ant(algo, folder, seed=seed, steps=3e6)
+                    if is_ant
+                    else valves(algo, folder, seed=seed, steps=5e6)
                 )
             row(
                 f"`{algo}`", str(seed), *(f"{each:,.0f}" if each > 100 else f"{each:.3g}" for each in figures)
