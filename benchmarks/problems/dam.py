@@ -65,9 +65,8 @@ class Dam(Simulated):
 
 
 FINES = 195, 0.00545
-GATES = np.array(
-    [[0.0, 10, 20, 30, 40, 50, 60, 60, 60, 60], [0, 0, 0, 0, 0, 0, 0, 10, 20, 40]]
-)  # turbine, spillway
+# The rows are the turbine's flows and the spillway's.
+GATES = np.array([[0.0, 10, 20, 30, 40, 50, 60, 60, 60, 60], [0, 0, 0, 0, 0, 0, 0, 10, 20, 40]])
 
 
 def _worth(t: int, level: Any, wet: Any, dear: Any, future: Array) -> Array:

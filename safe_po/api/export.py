@@ -65,9 +65,8 @@ class Export:
     evaluation: Evaluation | None
     note: str = ""  # why there is no evaluation
     lacks_shield: bool = False  # that the policy was trained or judged behind
-    stress_tests: list[Stress] = field(
-        default_factory=list, repr=False
-    )  # of the policy, which the file records
+    # The file records the policy's stress tests.
+    stress_tests: list[Stress] = field(default_factory=list, repr=False)
     beside: list[Path] = field(default_factory=list)  # a C file's header and test vectors
     footprint: dict[str, int] | None = None  # a C file's flash and ram in bytes, and its multiplications
 

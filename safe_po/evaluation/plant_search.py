@@ -23,11 +23,8 @@ Play = Callable[[Sequence[Plant], int], Array]
 
 _NEIGHBOURS = 8
 _POPULATION, _GENERATIONS = 16, 5
-_RACE = (
-    (32, 2),
-    (8, 8),
-    (2, 32),
-)  # the plants of each heat, and their episodes as a multiple of the survey's
+# Each heat has this many plants, and this multiple of the survey's episodes.
+_RACE = ((32, 2), (8, 8), (2, 32))
 _OVERHANG = 0.1  # the search may pass the range by this share, and is clipped, so that it reaches the edges
 _SCAN, _HALVINGS, _SCAN_EPISODES = 7, 3, 16
 

@@ -166,9 +166,8 @@ def _has_other_code(stored: Options, fresh: Options) -> bool:
         {(role, digest) for role, files in config.get("sources", {}).items() for digest in files.values()}
         for config in (stored, fresh)
     )
-    return (
-        then != now if stored["format_version"] >= 3 else not then <= now
-    )  # earlier formats hashed fewer files
+    # Earlier formats hashed fewer files.
+    return then != now if stored["format_version"] >= 3 else not then <= now
 
 
 def _warn_of_changes(stored: Options, fresh: Options) -> None:

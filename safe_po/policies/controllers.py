@@ -49,9 +49,8 @@ class Controllers:
     def _new(self) -> UserActions:
         source = self._source
         try:
-            is_plain = inspect.isroutine(source) and not inspect.ismethod(
-                source
-            )  # a method's copy has its own self
+            # A method's copy has its own self.
+            is_plain = inspect.isroutine(source) and not inspect.ismethod(source)
             made = source() if isinstance(source, type) else source if is_plain else deepcopy(source)
             # A partial of a class is a class with some arguments given.
             made = made() if isinstance(getattr(made, "func", None), type) else made

@@ -48,14 +48,16 @@ VIDEOS = [
     for policy in ("last", "best")
     for actions in ("sampled", "deterministic")
 ]
+# These are deleted once the policy changes.
 OF_POLICIES = (
     SAVED_EVALUATIONS,
     STRESS,
     UNFINISHED_STRESS,
     *VIDEOS,
     *ONNX.values(),
-)  # which go once the policy changes
+)
 LOGS = (PROGRESS, EPISODES)
+# A run's files are removed in this order.
 RUN_FILES = (
     CHECKPOINT,
     REPLAY,
@@ -67,7 +69,7 @@ RUN_FILES = (
     BEST_POLICY,
     *LOGS,
     CONFIG,
-)  # in the order to remove them
+)
 MAX_ARRAY_BYTES = 2_000_000_000
 _BODIES: dict[type, str] = {Layers: "mlp", NoNetwork: "controller"}
 _MARKS = ("masked", "shielded")

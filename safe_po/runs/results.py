@@ -16,9 +16,8 @@ WOULD_DECIDE = "episodes would decide it."
 @dataclass(frozen=True, kw_only=True)
 class ReturnResult:
     mean: float
-    ci: (
-        tuple[float, float] | None
-    )  # two-sided 95%, Student's or for 0 and 1 the binomial; None for a single episode
+    # The two-sided 95% interval is Student's, or binomial for values of 0 and 1. One episode has none.
+    ci: tuple[float, float] | None
     values: list[float] = field(repr=False)
 
 

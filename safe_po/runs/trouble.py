@@ -8,6 +8,7 @@ import numpy as np
 from safe_po.ops import Array
 from safe_po.ops.limits import Limit
 
+# A column is read if its name begins with one of these.
 COLUMNS = (
     "steps",
     "cost.",
@@ -17,7 +18,7 @@ COLUMNS = (
     "limit.",
     "multiplier.",
     "predicted_change.",
-)  # how the names of those read begin
+)
 FEWEST_BATCHES = 12
 _CLEARLY_OVER = 0.1  # in limits; with --margin 0, costs settle on either side of theirs
 _HELD_FOR = 3  # batches

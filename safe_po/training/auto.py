@@ -161,9 +161,8 @@ class Auto(Supervisor):
             record.is_over, record.last = self.is_done, Snapshot.of(self.loop, self.log.steps)
             return
         steps = max(steps, 2 * batch.lengths.mean())
-        is_last = (
-            left < steps * (1 + (record.stage == "finish")) + batch.steps
-        )  # no further attempt would fit
+        # An attempt is the last if no further one would fit.
+        is_last = left < steps * (1 + (record.stage == "finish")) + batch.steps
         record.is_over, record.last = True, Snapshot.of(self.loop, self.log.steps)
         self._clues = self._clues or Clues.of(batch, self.found.history_gain)
         try:

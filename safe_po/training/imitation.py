@@ -24,15 +24,14 @@ from safe_po.training.learner import BaseLearner
 
 _MIXINGS = (0.0, 0.1, 0.25, 0.5, 1.0, 1.0)  # DAgger's rounds (Ross et al., 2011)
 _SHARE = 1 / 3  # of a batch, for each round in which the policy may break a limit
+_DEMONSTRATION = 10_000  # steps of the controller alone, since a small batch misses its rare cases
 _FIT_STEPS, _LAST_FIT_STEPS = 1500, 12_000  # in each round; fewer for few samples
 # Rising, so that one trial at most has too much: a log standard deviation, or a share of random choices.
 _NOISES = ((-4.0, 1e-3), (-3.25, 5e-3), (-2.5, 2e-2))
 _LOSS_ALLOWED = 1.0  # of return, in standard deviations of the controller's
 _MANY_SAMPLES = 30_000
-_CAUTION, _DISTRUST = (
-    4,
-    0.2,
-)  # clean episodes that earn one more at a time; what a violation leaves of the trust
+_CAUTION = 4  # clean episodes that earn one more at a time
+_DISTRUST = 0.2  # what a violation leaves of the trust
 
 
 def start_from_controller(
@@ -86,9 +85,8 @@ class _Lessons:
         """The policy plays within `mixing` of the controller, and is fitted to all that that has labelled."""
         learner = self._learner
         if self._plan.learning.log_std is None and isinstance(learner.policy, GaussianPolicy):
-            learner.policy.log_std.data.fill_(
-                _NOISES[2][0] + math.log(self._trust)
-            )  # so that it also learns the way back
+            # With noise, it also learns the way back.
+            learner.policy.log_std.data.fill_(_NOISES[2][0] + math.log(self._trust))
         played = self._play(len(self._played), Expert(self._plan.start.controller, self._trust * mixing))
         self._labelled.append(_prepared(learner, played))
         self._fit(steps, _NOISES[0][1])
@@ -132,11 +130,10 @@ class _Lessons:
 
     def _play(self, stream: int, expert: Expert | None = None) -> Rollout:
         plan = self._plan
-        steps, horizon = (
-            min(max(plan.learning.batch_size, plan.run.steps // 10 * plan.is_off_policy), plan.run.steps),
-            plan.problem.facts.horizon or 1,
-        )
-        steps = steps if expert and not expert.mixing else math.ceil(_SHARE * steps)
+        tenth, horizon = plan.run.steps // 10, plan.problem.facts.horizon or 1
+        steps = min(max(plan.learning.batch_size, tenth * plan.is_off_policy), plan.run.steps)
+        is_alone = expert and not expert.mixing
+        steps = max(steps, min(tenth, _DEMONSTRATION)) if is_alone else math.ceil(_SHARE * steps)
         count = plan.learning.num_envs
         count = min(count, max(steps // horizon, 16)) if plan.problem.has_fixed_length_rollouts else count
         request = Request(

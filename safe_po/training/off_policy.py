@@ -35,9 +35,8 @@ class OffPolicyLearner(BaseLearner):
     critics: QCritics
     step: SACSettings
     shape: Shape
-    replay: list[Segments] = field(
-        default_factory=list
-    )  # as played, since a chance limit's transform changes
+    # Steps are kept as they were played, since a chance limit's transform changes.
+    replay: list[Segments] = field(default_factory=list)
     logged: int = 0  # how many of those are from a log
     rounds: int = 0
     multipliers: Array = field(init=False)

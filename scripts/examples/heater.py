@@ -10,9 +10,8 @@ import safe_po
 
 
 class Heater(gymnasium.Env[Any, Any]):
-    observation_space = Box(
-        -np.inf, np.inf, (2,), np.float64
-    )  # the room's and the element's temperature, in °C
+    # The policy sees the room's and the element's temperature, in °C.
+    observation_space = Box(-np.inf, np.inf, (2,), np.float64)
     action_space = Box(0.0, 1.0, (1,), np.float32)  # the share of full power
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:

@@ -98,9 +98,8 @@ def test_a_safe_range_says_what_was_shown_and_no_more():
     assert result.outcome == "no failure found"
     assert result.could_fail == pytest.approx(1 - 0.05 ** (1 / 32))
     assert "no proof" in str(result)
-    assert (
-        stress(lambda obs: 0 * half(obs), vary="gain=0.5:1.2").outcome == "undecided"
-    )  # no cost was ever seen
+    # No cost was ever seen.
+    assert stress(lambda obs: 0 * half(obs), vary="gain=0.5:1.2").outcome == "undecided"
 
 
 @pytest.mark.parametrize("parameters", [2, 5])

@@ -45,9 +45,8 @@ def test_a_rollout_holds_real_steps_alone_and_the_last_observation_that_is_known
     rollout = played(KINDS[kind])
     index, t, last_action = rollout.obs.T
     assert (t == rollout.t).all()
-    sent = (
-        rollout.samples[:, 0] if "rsl_rl" in kind else rollout.samples[:, 0].clip(-1, 1)
-    )  # it has no bounds
+    # rsl_rl's actions have no bounds.
+    sent = rollout.samples[:, 0] if "rsl_rl" in kind else rollout.samples[:, 0].clip(-1, 1)
     assert (last_action[1:] == sent[:-1])[t[1:] > 0].all()
     assert (rollout.lengths == 3 + index[rollout.starts]).all()
     assert (rollout.terminated == (index[rollout.starts] % 2 == 0)).all()

@@ -126,8 +126,7 @@ def test_the_simulation_sees_a_met_where_there_is_room_and_none_where_there_is_n
 
 
 def test_a_first_look_that_lands_exactly_on_the_limit_is_not_the_last():
-    costs = itertools.chain(
-        [0] * TRAINING_EPISODES, ([0] * 99 + [1]) * 4, itertools.repeat(0)
-    )  # 4 in the first 400
+    # Four of the first 400 episodes cost 1.
+    costs = itertools.chain([0] * TRAINING_EPISODES, ([0] * 99 + [1]) * 4, itertools.repeat(0))
     case = Case(lambda rng, count, mean: np.fromiter(costs, float, count), limit=0.01, worst=1.0)
     assert share_met(case, 1.0, "auto", trials=1) == 1

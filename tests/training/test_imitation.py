@@ -63,6 +63,12 @@ def test_it_learns_the_way_back_from_its_own_errors_with_noise_that_keeps_the_li
 
 
 @pytest.mark.slow
+def test_the_controller_plays_a_tenth_of_the_steps_where_a_batch_is_too_small_to_show_its_rare_cases():
+    options = SMALL | {"limit": 0.02, "steps": 9600, "batch_size": 240}
+    assert quick("run", env=Tightrope, init=lambda obs: -1.5 * obs, **options).controller.episodes >= 960 / 30
+
+
+@pytest.mark.slow
 def test_the_critics_are_fitted_before_the_first_update():
     assert quick("run", init=steady, **SMALL).progress["explained_variance.cost"][0] > 0.9
 
