@@ -23,6 +23,8 @@ RANGES = {
 def measure(name: str, is_varied: bool, seed: int, steps: float) -> list[str]:
     with tempfile.TemporaryDirectory() as folder:
         options: dict[str, Any] = {"seed": seed, "steps": steps, "vary": RANGES[name] if is_varied else None}
+        if name == "dam":  # which `cpo` does not learn from nothing
+            options |= {"init": PROBLEMS[name].controller, "steps": 3 * steps}
         if name in PROBLEMS:
             run = train("cpo", PROBLEMS[name], folder, **options)
         else:
