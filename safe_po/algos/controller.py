@@ -139,7 +139,7 @@ class CostController:
             is_eased = is_patient & (batch.costs > batch.limits)
             self._ease = np.log1p(np.where(is_eased, batch.costs - inside, 0))
         self.targets = inside + np.expm1(self._ease)
-        pace = self._pace(batch, is_patient)
+        pace = self._pace(batch, is_patient and not self._pid.cap)  # a late fall sets multipliers swinging
         span = np.maximum(np.log1p(np.maximum(first - inside, 0)), np.maximum(self._ease, pace > 0))
         self._ease = np.maximum(self._ease + pace * np.maximum(span, _STEADY) * clock.advance / _FALL, 0)
         return inside + np.expm1(self._ease)
