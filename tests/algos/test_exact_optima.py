@@ -44,6 +44,14 @@ def test_reaches_the_optimum_within_the_limits(algo, task, options):
     assert all(cost <= 1.02 * solution.limits[name] for name, cost in solution.learnt.costs.items())
 
 
+def test_three_multipliers_settle_under_the_default_settings():
+    """Targets that fall late leave the multipliers swinging to the end, and the share near 0.1."""
+    run = safe_po.train("ppo-lag", "Workshop-v0", steps=1e6, workers=1, eval_episodes=0, quiet=True)
+    solution = safe_po.solve(run)
+    assert solution.share >= 0.6
+    assert all(cost <= solution.limits[name] for name, cost in solution.learnt.costs.items())
+
+
 def test_multipliers_rise_before_the_softmax_drops_the_only_option_that_keeps_both_limits():
     solution = safe_po.solve(safe_po.train("trpo-lag", "ThreeRoads-v0", **QUICK | {"batch_size": None}))
     assert all(0.5 < cost / solution.limits[name] <= 1 for name, cost in solution.learnt.costs.items())
