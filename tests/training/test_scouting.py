@@ -36,7 +36,7 @@ def test_a_run_starts_at_a_constant_action_where_the_middle_is_a_trap():
     run = quick("run", env=trap, limit=1, **ONE_BATCH)
     assert run.attempts[0].tried.startswith("a first mean action of 1 ")
     assert run.policy.act([0.0], deterministic=True)[0] > 0.8
-    assert "the run chose a start at the action 1" in str(run)
+    assert "the run chose a first mean action of 1 " in str(run)
 
 
 @pytest.mark.parametrize(("limit", "is_lowered"), [(1, True), (15, False)])
