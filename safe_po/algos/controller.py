@@ -139,7 +139,8 @@ class CostController:
             is_eased = is_patient & (batch.costs > batch.limits)
             self._ease = np.log1p(np.where(is_eased, batch.costs - inside, 0))
         self.targets = inside + np.expm1(self._ease)
-        pace = self._pace(batch, is_patient and not self._pid.cap)  # a late fall sets multipliers swinging
+        # Several multipliers swing against each other if their targets fall late.
+        pace = self._pace(batch, is_patient and not (self._pid.cap and len(first) > 1))
         span = np.maximum(np.log1p(np.maximum(first - inside, 0)), np.maximum(self._ease, pace > 0))
         self._ease = np.maximum(self._ease + pace * np.maximum(span, _STEADY) * clock.advance / _FALL, 0)
         return inside + np.expm1(self._ease)
@@ -164,9 +165,8 @@ class CostController:
 
     def _next_multipliers(self, batch: Costs) -> Array:
         """A multiplier moves in proportion to itself, so it finds its level in any range."""
-        pid = self._pid
         # Many episodes measure an excess well. Answered slowly, it lets a softmax drop the safe option.
-        spreads = self._spreads * min(1, (_MANY_EPISODES / batch.episodes) ** 0.5)
+        pid, spreads = self._pid, self._spreads * min(1, (_MANY_EPISODES / batch.episodes) ** 0.5)
         error = _relative(batch.costs - self.targets, np.abs(_STEADY * self.targets) + spreads)
         if pid.previous is None:  # from zero, it would rise only after the limit was broken
             pid.integral = np.full(len(error), min(_FIRST_MULTIPLIER, pid.cap))
