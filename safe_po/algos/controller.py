@@ -165,8 +165,9 @@ class CostController:
 
     def _next_multipliers(self, batch: Costs) -> Array:
         """A multiplier moves in proportion to itself, so it finds its level in any range."""
+        pid = self._pid
         # Many episodes measure an excess well. Answered slowly, it lets a softmax drop the safe option.
-        pid, spreads = self._pid, self._spreads * min(1, (_MANY_EPISODES / batch.episodes) ** 0.5)
+        spreads = self._spreads * min(1, (_MANY_EPISODES / batch.episodes) ** 0.5)
         error = _relative(batch.costs - self.targets, np.abs(_STEADY * self.targets) + spreads)
         if pid.previous is None:  # from zero, it would rise only after the limit was broken
             pid.integral = np.full(len(error), min(_FIRST_MULTIPLIER, pid.cap))
